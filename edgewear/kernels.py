@@ -1,0 +1,189 @@
+"""Numba kernels behind `features`. Each takes one row per channel and fills columns of `out`.
+
+`moments` leaves a centred copy of the signal, divided by its range. The spectrum and the bands work on
+that copy, so that a large offset or an extreme scale costs no precision in float32.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+
+TIME = (
+    "mean_abs", "max", "min", "rms", "median", "range", "variance",
+    "root_amplitude", "third_moment", "fourth_moment", "zero_crossings", "energy",
+)  # fmt: skip
+SHAPE = ("shape_factor", "impulse_factor", "crest_factor", "clearance_factor", "skewness", "kurtosis")
+SPECTRUM = (
+    "center_frequency", "mean_square_frequency", "rms_frequency", "frequency_variance",
+    "spectral_centroid", "spectral_bandwidth", "spectral_flatness", "peak_frequency",
+)  # fmt: skip
+BANDS = tuple(f"band_{i}" for i in range(8))
+NAMES = TIME + SHAPE + SPECTRUM + BANDS
+
+MAX, MIN, MEDIAN, RANGE, VARIANCE = map(NAMES.index, ("max", "min", "median", "range", "variance"))
+FIRST_SPECTRUM, FIRST_BAND = NAMES.index(SPECTRUM[0]), NAMES.index(BANDS[0])
+MEAN, PINNED = len(NAMES), len(NAMES) + 1  # working columns after the features
+COLUMNS = len(NAMES) + 2
+
+POWER_FLOOR = 1e-14  # of the mean power: in the flatness, a bin below this holds only rounding error
+BLOCK = 512  # the product of this many mantissas fits a float64
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile with only those fastmath flags that let NaN and infinity through."""
+    options: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
+    try:
+        return numba.njit(function, cache=True, nogil=True, **options)
+    except RuntimeError:  # a read-only install with no cache directory
+        return numba.njit(function, nogil=True, **options)
+
+
+@kernel
+def moments(samples: np.ndarray, centred: np.ndarray, out: np.ndarray) -> None:
+    """The time and shape features but the median. `out` arrives with max and min filled in."""
+    n = samples.shape[1]
+    for c in range(samples.shape[0]):
+        x, unit, row = samples[c], centred[c], out[c]
+        high, low = row[MAX], row[MIN]
+        peak, span = max(high, -low), high - low
+
+        total = absolute = root = 0.0
+        for i in range(n):
+            total += x[i]
+            absolute += abs(x[i])
+            root += np.sqrt(abs(x[i]))
+        crossings = pinned = np.int32(0)
+        rail = x.dtype.type(peak)
+        for i in range(n - 1):
+            crossings = np.int32(crossings + ((x[i] < 0) != (x[i + 1] < 0)))
+            pinned = np.int32(pinned + ((abs(x[i]) == rail) & (x[i + 1] == x[i])))
+
+        mean = total / n if span > 0 else high
+        shrink = 1 / span if span > 0 else 0.0
+        m2 = m3 = m4 = 0.0
+        for i in range(n):
+            d = (x[i] - mean) * shrink
+            unit[i] = d
+            square = d * d
+            m2 += square
+            m3 += square * d
+            m4 += square * square
+        m2, m3, m4 = m2 / n, m3 / n, m4 / n
+
+        variance = m2 * span * span
+        power = variance + mean * mean
+        rms, mean_abs, root_amplitude = math.sqrt(power), absolute / n, (root / n) ** 2
+        row[0], row[3], row[RANGE], row[VARIANCE], row[7] = mean_abs, rms, span, variance, root_amplitude
+        row[8], row[9], row[10], row[11] = m3 * span**3, m4 * span**4, crossings, power * n
+        row[12], row[13] = ratio(rms, mean_abs), ratio(peak, mean_abs)
+        row[14], row[15] = ratio(peak, rms), ratio(peak, root_amplitude)
+        row[16], row[17] = ratio(m3, m2 * math.sqrt(m2)), ratio(m4, m2 * m2)
+        row[MEAN], row[PINNED] = mean, pinned / n
+
+
+@kernel
+def ratio(top: float, bottom: float) -> float:
+    """Zero where a flat channel leaves the ratio undefined."""
+    return top / bottom if bottom != 0 else 0.0
+
+
+@kernel
+def spectrum(transform: np.ndarray, n: int, rate_hz: float, out: np.ndarray) -> None:
+    """The spectrum features, from the real FFT of the centred copy."""
+    bins, step_hz = transform.shape[1] - 1, rate_hz / n
+    power = np.empty(bins, np.float32)
+    bits = power.view(np.int32)  # positive floats order as their bits do, and integer maxima vectorise
+    for c in range(out.shape[0]):
+        z, row = transform[c, 1:], out[c, FIRST_SPECTRUM:]
+        if not out[c, VARIANCE] > 0:
+            row[: len(SPECTRUM)] = 0
+            continue
+        top = np.int32(0)
+        for i in range(bins):
+            power[i] = z[i].real * z[i].real + z[i].imag * z[i].imag
+        for i in range(bins):
+            top = max(top, bits[i])
+        peak = np.int32(bins)
+        for i in range(bins):
+            peak = min(peak, np.int32(i) if bits[i] == top else np.int32(bins))
+
+        # Moments about the peak: about zero, the variance of a narrow line would cancel away.
+        p0 = p1 = p2 = a0 = a1 = a2 = 0.0
+        for i in range(bins):
+            k, p, a = np.float64(np.int32(np.int32(i) - peak)), power[i], np.sqrt(power[i])
+            p0, p1, p2 = p0 + p, p1 + p * k, p2 + p * k * k
+            a0, a1, a2 = a0 + a, a1 + a * k, a2 + a * k * k
+        centre = (peak + 1 + p1 / p0) * step_hz
+        spread = max(p2 / p0 - (p1 / p0) ** 2, 0.0) * step_hz**2
+        row[0], row[1], row[2], row[3] = centre, centre**2 + spread, math.sqrt(centre**2 + spread), spread
+        row[4] = (peak + 1 + a1 / a0) * step_hz
+        row[5] = math.sqrt(max(a2 / a0 - (a1 / a0) ** 2, 0.0)) * step_hz
+        row[6] = geometric_mean(bits, np.float32(POWER_FLOOR * p0 / bins).view(np.int32)) / (p0 / bins)
+        row[7] = (peak + 1) * step_hz
+
+
+@kernel
+def geometric_mean(bits: np.ndarray, floor: int) -> float:
+    """Of positive float32 values given as bits: adds exponents and multiplies mantissas, to spare the logs."""
+    log2 = 0.0
+    for start in range(0, len(bits), BLOCK):
+        block = bits[start : start + BLOCK]
+        exponents, mantissas = np.int32(0), 1.0
+        for i in range(len(block)):
+            value = np.int32(max(block[i], floor))
+            exponents = np.int32(exponents + np.int32(value >> 23))
+            mantissas *= 1.0 + np.int32(value & 0x7FFFFF) * 2.0**-23
+        log2 += exponents + math.log2(mantissas)
+    return 2.0 ** (log2 / len(bits) - 127)
+
+
+@kernel
+def split(x: np.ndarray, low: tuple, high: tuple, phases: np.ndarray, halves: np.ndarray) -> int:
+    """One wavelet step with symmetric ends, into the two rows of `halves`. Returns their length."""
+    n, pairs = len(x), len(low) // 2
+    length, lead = (n + len(low) - 1) // 2, pairs - 1
+    even, odd = phases[0], phases[1]  # apart, the filter loop reads consecutive values and vectorises
+    inner_even, inner_odd = even[lead:], odd[lead:]
+    for i in range(n // 2):
+        inner_even[i], inner_odd[i] = x[2 * i], x[2 * i + 1]
+    for start, stop in ((0, lead), (lead + n // 2, lead + length)):
+        for i in range(start, stop):
+            j = 2 * (i - lead) % (2 * n)
+            even[i], odd[i] = x[min(j, 2 * n - 1 - j)], x[min(j + 1, 2 * n - 2 - j)]
+
+    smooth, detail = halves[0], halves[1]
+    for i in range(length):
+        s = d = x.dtype.type(0)
+        for k in range(pairs):
+            e, o = even[np.uint64(i + k)], odd[np.uint64(i + k)]
+            tap = len(low) - 1 - 2 * k
+            s += low[tap] * e + low[tap - 1] * o
+            d += high[tap] * e + high[tap - 1] * o
+        smooth[i], detail[i] = s, d
+    return length
+
+
+@kernel
+def bands(centred: np.ndarray, low: tuple, high: tuple, gains: np.ndarray, out: np.ndarray) -> None:
+    """The eight level-3 packet bands. `gains` is what each filter makes of a constant."""
+    n = centred.shape[1]
+    room = n // 2 + 2 * len(low)
+    phases, first = np.empty((2, room), centred.dtype), np.empty((2, room), centred.dtype)
+    second, third = np.empty((2, room), centred.dtype), np.empty((2, room), centred.dtype)
+    for c in range(out.shape[0]):
+        n1 = split(centred[c], low, high, phases, first)
+        for a in range(2):
+            n2 = split(first[a, :n1], low, high, phases, second)
+            for b in range(2):
+                n3 = split(second[b, :n2], low, high, phases, third)
+                for d in range(2):
+                    node, span = third[d], out[c, RANGE]
+                    offset = out[c, MEAN] * gains[a] * gains[b] * gains[d]
+                    energy = 0.0
+                    for i in range(n3):
+                        energy += (node[i] * span + offset) ** 2
+                    band = 4 * a + 2 * (a ^ b) + (a ^ b ^ d)  # a high-pass step mirrors the order below it
+                    out[c, FIRST_BAND + band] = math.sqrt(energy / n)

@@ -1,0 +1,1 @@
+"""ONNX export, INT8, the parity gate and bundle writing."""

@@ -1,0 +1,1 @@
+"""The service: frames and events in over MQTT, estimates out."""

@@ -1,0 +1,1 @@
+"""Networks, fitting, evaluation and reports."""

@@ -1,0 +1,65 @@
+"""What a kind of model must supply. `fitting` does the rest, the same way for all."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from edgewear.dataset import Dataset
+from edgewear.encoding import Encoder, Memory
+from edgewear.sensing import Cut, Sensing
+from edgewear.spec import AnyEncoder
+
+
+@dataclass(frozen=True)
+class TrainingLife:
+    """The usable cuts of one tool."""
+
+    tool: str
+    cuts: list[Cut]
+    dead: np.ndarray  # cuts x channels
+    target: np.ndarray  # per cut: wear in um, or the share of life used; NaN where unknown
+
+    def encode(self, encoder: Encoder) -> np.ndarray:
+        """The network's inputs, cuts first, just as the service would make them."""
+        memory: Memory = {}
+        return np.stack([encoder.encode(*each, memory) for each in zip(self.cuts, self.dead, strict=True)])
+
+
+@dataclass(frozen=True)
+class Options:
+    """What a user may set for a training run."""
+
+    seed: int = 0
+    limit_um: float | None = None
+    channels: tuple[str, ...] = ()  # none means all
+    epochs: int | None = None  # in place of a network's published number
+    checkpoints: Path | None = None  # a folder that lets an interrupted run resume
+    scheduler: str | None = None  # a Dask address; local processes by default
+
+
+@dataclass(frozen=True)
+class Reader:
+    """A fitted way to read wear from a pass."""
+
+    encoder: AnyEncoder
+    network: nn.Module  # in eval mode on the CPU: inputs (batch first) to batch x members, in target units
+    config: dict[str, Any]  # JSON from which `Recipe.build` makes the same network, untrained
+
+
+class Recipe(ABC):
+    tracked = True  # False leaves readings as they are: no tracker, no interval
+    calibration_folds = 16  # at most this many extra fits, each without some tools, calibrate the tracker
+
+    @abstractmethod
+    def sensing(self, dataset: Dataset, available: Sensing) -> Sensing:
+        """What the model reads. Raises InputError, before any work, if the set cannot give it."""
+
+    @abstractmethod
+    def fit(self, lives: list[TrainingLife], sensing: Sensing, options: Options) -> Reader: ...
+
+    @abstractmethod
+    def build(self, config: dict[str, Any]) -> nn.Module: ...
