@@ -11,7 +11,7 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 
-from edgewear.encoding import Memory
+from edgewear.encoders.base import Memory
 from edgewear.estimate import Cause, Estimate, State
 from edgewear.quality import worst
 from edgewear.sensing import Cut

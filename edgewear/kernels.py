@@ -127,7 +127,7 @@ def spectrum(transform: np.ndarray, n: int, rate_hz: float, out: np.ndarray) -> 
 
 @kernel
 def geometric_mean(bits: np.ndarray, floor: int) -> float:
-    """Of positive float32 values given as bits: adds exponents and multiplies mantissas, to spare the logs."""
+    """Of positive float32 values given as bits: adds exponents and multiplies mantissas, sparing logs."""
     log2 = 0.0
     for start in range(0, len(bits), BLOCK):
         block = bits[start : start + BLOCK]

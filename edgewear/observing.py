@@ -1,5 +1,6 @@
 """A data set as a model sees it: every pass measured, with the labels kept apart."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -38,9 +39,10 @@ def observe(dataset: Dataset, sensing: Sensing, scheduler: str | None = None) ->
     rows = match_channels(dataset.channels, sensing.channels, dataset.path)
     if dataset.rate_hz and sensing.rate_hz and abs(dataset.rate_hz / sensing.rate_hz - 1) > 1e-3:
         raise InputError(
-            f"{dataset.path}: is sampled at {dataset.rate_hz:g} Hz, but the model needs {sensing.rate_hz:g} Hz"
+            f"{dataset.path}: is sampled at {dataset.rate_hz:g} Hz; the model needs {sensing.rate_hz:g} Hz"
         )
     passes = [each for life in dataset.lives for each in life.passes]
+    observations: Iterator[Observation | None]
     if dataset.features:
         cells = np.ix_(rows, _table_columns(dataset, sensing))
         observations = iter([Observation(np.asarray(each.features)[cells]) for each in passes])

@@ -4,11 +4,9 @@ from typing import Any
 
 import msgspec
 
-from edgewear.encoding import LogAmplitudes
+from edgewear.encoders import AnyEncoder
 from edgewear.screening import Screen
 from edgewear.sensing import Sensing
-
-AnyEncoder = LogAmplitudes
 
 
 class Promise(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from edgewear.dataset import Dataset
-from edgewear.encoding import LogAmplitudes
+from edgewear.encoders.amplitudes import LogAmplitudes
 from edgewear.sensing import Sensing
 from edgewear_train.recipe import Options, Reader, Recipe, TrainingLife
 

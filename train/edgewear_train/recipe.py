@@ -9,9 +9,9 @@ import numpy as np
 from torch import nn
 
 from edgewear.dataset import Dataset
-from edgewear.encoding import Encoder, Memory
+from edgewear.encoders import AnyEncoder
+from edgewear.encoders.base import Encoder, Memory
 from edgewear.sensing import Cut, Sensing
-from edgewear.spec import AnyEncoder
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,19 @@
+"""What every encoder does."""
+
+import msgspec
+import numpy as np
+
+from edgewear.sensing import Cut
+
+Memory = dict[str, list[float]]  # what an encoder keeps of a life's earlier passes; bounded in size
+
+
+class Encoder(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field="kind"):
+    """Scaling fitted on training tools. Each kind is listed in `AnyEncoder`."""
+
+    def encode(self, cut: Cut, dead: np.ndarray, memory: Memory) -> np.ndarray:
+        """The float32 input for one usable, numbered cut. `dead` marks channels to do without.
+
+        It is called for a life's cuts in order, and may update `memory`.
+        """
+        raise NotImplementedError

@@ -1,0 +1,70 @@
+import os
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import settings
+
+import rig
+from edgewear.cli import main
+from edgewear.dataset import load_dataset
+from edgewear.simulate import simulate_dataset
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if "EDGEWEAR_DATA" not in os.environ:
+        pytest.skip("EDGEWEAR_DATA does not name a folder of real data")
+    return Path(os.environ["EDGEWEAR_DATA"])
+
+
+@pytest.fixture(scope="session")
+def simulated(tmp_path_factory):
+    """Five simulated tools. `model` and `bundle` never saw the last, sim5."""
+    return load_dataset(simulate_dataset(tmp_path_factory.mktemp("simulated"), passes=24, samples=2000))
+
+
+@pytest.fixture(scope="session")
+def model(simulated):
+    from edgewear_train.fitting import train
+
+    return train(simulated.without("sim5"))
+
+
+@pytest.fixture(scope="session")
+def bundle(model, tmp_path_factory):
+    """The path of an INT8 bundle."""
+    from edgewear_export.release import export
+
+    path = tmp_path_factory.mktemp("bundle") / "simulated.bundle"
+    export(model, int8=True).save(path)
+    return path
+
+
+@pytest.fixture
+def mosquitto(tmp_path_factory):
+    if not rig.MOSQUITTO:
+        pytest.skip("Mosquitto is not installed")
+    with rig.Mosquitto(tmp_path_factory.mktemp("mosquitto")) as broker:
+        yield broker
+
+
+@pytest.fixture
+def listener(mosquitto):
+    with rig.listening(mosquitto.url) as listener:
+        yield listener
+
+
+@pytest.fixture
+def edgewear():
+    """Runs the CLI in this process. An exception that would be a traceback fails the test."""
+
+    def run(*arguments, fails=False):
+        result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+        assert bool(result.exit_code) == fails, result.output
+        return result
+
+    return run

@@ -1,0 +1,117 @@
+"""The whole job on simulated tools: train, export, serve, replay."""
+
+import asyncio
+import json
+import logging
+import queue
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from amqtt.broker import Broker as EmbeddedBroker
+
+from edgewear.console import note, table
+from edgewear.dataset import load_dataset
+from edgewear.errors import InputError
+from edgewear.simulate import simulate_dataset
+from edgewear_export.release import export
+from edgewear_runtime import topics
+from edgewear_runtime.broker import Broker
+from edgewear_runtime.replay import replay
+from edgewear_train.fitting import train
+
+MACHINE = "simulated-mill"
+
+
+def run_demo(seed: int = 0) -> None:
+    with tempfile.TemporaryDirectory(prefix="edgewear-demo-") as scratch:
+        folder = Path(scratch)
+        note("1/4 Simulating six tools")
+        dataset = load_dataset(simulate_dataset(folder / "tools", tools=6, seed=seed))
+        unseen = dataset.lives[-1]
+        note("2/4 Training on five, and exporting INT8")
+        export(train(dataset.without(unseen.tool)), int8=True).save(folder / "demo.bundle")
+        note("3/4 Starting a broker and the service")
+        heard: queue.Queue[dict[str, Any]] = queue.Queue()
+        listen = [topics.status("demo"), topics.wear(MACHINE, "+")]
+        with (
+            embedded_broker() as broker,
+            broker.session(listen, lambda message: heard.put(json.loads(message.payload))),
+            service(folder, broker),
+        ):
+            wait_for(heard, state="online")
+            note("4/4 Replaying the sixth tool over MQTT")
+            replay(dataset.only([unseen.tool]), broker, MACHINE, speed=10)
+            estimates = [wait_for(heard, cause="pass") for _ in unseen.passes]
+    keys = ["wear_um", "wear_low_um", "wear_high_um", "passes_left", "state", "quality"]
+    rows: list[list[Any]] = [
+        [p.number, p.wear_um, *(e[key] for key in keys)]
+        for p, e in zip(unseen.passes, estimates, strict=True)
+    ]
+    print("A simulated tool that the model has never seen\n")
+    print(table(["pass", "true_um", *keys], rows[(len(rows) - 1) % 3 :: 3]))
+    error = sum(abs(row[2] - row[1]) for row in rows) / len(rows)
+    print(
+        f"\nMean error {error:.1f} um over {len(rows)} passes. Simulated: it says nothing about real tools."
+    )
+
+
+def wait_for(heard: "queue.Queue[dict[str, Any]]", **wanted: str) -> dict[str, Any]:
+    try:
+        while not wanted.items() <= (message := heard.get(timeout=60)).items():
+            pass
+    except queue.Empty:
+        raise InputError("the demo's service went silent; its messages are above") from None
+    return message
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+@contextmanager
+def embedded_broker() -> Iterator[Broker]:
+    """amqtt on a free loopback port, in a thread of its own."""
+    for chatty in ("amqtt", "asyncio"):  # amqtt abandons its own tasks when it shuts down
+        logging.getLogger(chatty).setLevel(logging.CRITICAL)
+    warnings.filterwarnings("ignore", module="amqtt")
+    address, loop = f"127.0.0.1:{free_port()}", asyncio.new_event_loop()
+    config = {
+        "listeners": {"default": {"type": "tcp", "bind": address}},
+        "plugins": {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}},
+    }
+    server = EmbeddedBroker(config, loop)
+    loop.run_until_complete(server.start())
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    try:
+        yield Broker(f"mqtt://{address}")
+    finally:
+        asyncio.run_coroutine_threadsafe(server.shutdown(), loop).result(10)
+        loop.call_soon_threadsafe(loop.stop)
+
+
+@contextmanager
+def service(folder: Path, broker: Broker) -> Iterator[None]:
+    flags = [
+        "--bundle",
+        folder / "demo.bundle",
+        "--broker",
+        broker.url,
+        "--state-dir",
+        folder,
+        "--node",
+        "demo",
+    ]
+    with subprocess.Popen([sys.executable, "-m", "edgewear_runtime", *map(str, flags)]) as process:
+        try:
+            yield
+        finally:
+            process.terminate()
