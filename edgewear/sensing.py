@@ -9,6 +9,7 @@ from edgewear import features
 from edgewear.window import Window
 
 FEWEST_SAMPLES = 16  # in a window; fewer say nothing about a cut
+SEGMENTS = 3
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Sensing(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     window: str = "whole"
     wavelet: str = "db3"
     features: tuple[str, ...] = features.NAMES
+    segment: int = 0  # the most samples in a waveform; 0 where the model reads none
 
     def observe(self, samples: np.ndarray) -> Observation | None:
         """Measure a whole pass (channels x samples). None if it is too short for the window."""
@@ -55,4 +57,14 @@ class Sensing(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         with np.errstate(over="ignore"):
             window = window.astype(np.float32, copy=False)
         values, pinned = features.measure(window, self.rate_hz or 1.0, self.wavelet, self.features)
-        return Observation(values, pinned, pass_samples)
+        waveform = mean_of_segments(window, self.segment) if self.segment else None
+        return Observation(values, pinned, pass_samples, waveform)
+
+
+def mean_of_segments(window: np.ndarray, most_samples: int) -> np.ndarray:
+    """Sample by sample, the mean of the middles of the window's thirds. A short window gives short ones."""
+    third = window.shape[1] // SEGMENTS
+    length = min(most_samples, third)
+    starts = np.arange(SEGMENTS) * third + (third - length) // 2
+    with np.errstate(all="ignore"):  # the screen names a pass that is not finite
+        return np.mean([window[:, start : start + length] for start in starts], axis=0)

@@ -1,11 +1,52 @@
 """The models that `--model` can name."""
 
+from dataclasses import replace
+from typing import Any
+
+from torch import nn
+
 from edgewear.errors import InputError
 from edgewear_train.baselines import PassCount
 from edgewear_train.default import Default
+from edgewear_train.networks.blocks import LastStep
+from edgewear_train.networks.layouts import ConvLstmAtt, ResNetCbamBiGru
+from edgewear_train.networks.loop import Schedule
+from edgewear_train.networks.recipes import NetworkRecipe, OnFeatures, OnWaveforms
 from edgewear_train.recipe import Recipe
 
-RECIPES: dict[str, Recipe] = {"default": Default(), "pass-count": PassCount()}
+BIGRU = OnFeatures(ResNetCbamBiGru(), Schedule(batch=100, l2=1e-4), validation="last")
+CONVLSTM = OnWaveforms(
+    ConvLstmAtt(), Schedule(batch=32, decay=0.99, patience=50, enough=6.3), validation="random"
+)
+
+
+def _variant(of: NetworkRecipe, **layout: Any) -> NetworkRecipe:
+    return replace(of, layout=replace(of.layout, **layout))
+
+
+RECIPES: dict[str, Recipe] = {
+    "default": Default(),
+    "pass-count": PassCount(),
+    "resnet-cbam-bigru": BIGRU,
+    "resnet-cbam-bigru-adapted": replace(BIGRU, adapted=True, tracked=True),
+    # Its paper's baselines
+    "lstm": _variant(BIGRU, blocks=(), cbam=False, cell=nn.LSTM, both_ways=False),
+    "bilstm": _variant(BIGRU, blocks=(), cbam=False, cell=nn.LSTM),
+    "bigru": _variant(BIGRU, blocks=(), cbam=False),
+    "cnn-lstm": _variant(
+        BIGRU, blocks=((1, 16, 16, 1),), skips=False, cbam=False, cell=nn.LSTM, both_ways=False
+    ),
+    # and its ablations
+    "cnn": _variant(BIGRU, skips=False, cbam=False, cell=None),
+    "resnet-cbam": _variant(BIGRU, cell=None),
+    "cnn-cbam-bigru": _variant(BIGRU, skips=False),
+    "resnet-bigru": _variant(BIGRU, cbam=False),
+    "convlstm-att": CONVLSTM,
+    "convlstm-att-adapted": replace(CONVLSTM, adapted=True, tracked=True),
+    # Its paper's baselines
+    "conv1d": _variant(CONVLSTM, summary=None),
+    "convlstm": _variant(CONVLSTM, summary=LastStep),
+}
 
 
 def find_recipe(name: str) -> Recipe:

@@ -1,0 +1,1 @@
+"""The two published networks, their baselines and ablations, and the loop that trains them all."""
