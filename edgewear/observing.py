@@ -1,12 +1,14 @@
 """A data set as a model sees it: every pass measured, with the labels kept apart."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
 from edgewear import parallel
+from edgewear.cache import Cache
 from edgewear.dataset import Dataset, Pass
 from edgewear.errors import InputError
 from edgewear.features import NAMES
@@ -34,8 +36,15 @@ def available(dataset: Dataset) -> Sensing:
     return Sensing(dataset.channels, dataset.rate_hz, dataset.window, dataset.wavelet, features)
 
 
+def require_recordings(dataset: Dataset) -> None:
+    if dataset.features:
+        raise InputError(f"{dataset.path}: is a feature table, and this model reads raw waveforms")
+
+
 def observe(dataset: Dataset, sensing: Sensing, scheduler: str | None = None) -> list[ObservedLife]:
     """Measure every pass as `sensing` says, or explain why this set cannot give that."""
+    if sensing.segment:
+        require_recordings(dataset)
     rows = match_channels(dataset.channels, sensing.channels, dataset.path)
     if dataset.rate_hz and sensing.rate_hz and abs(dataset.rate_hz / sensing.rate_hz - 1) > 1e-3:
         raise InputError(
@@ -47,8 +56,7 @@ def observe(dataset: Dataset, sensing: Sensing, scheduler: str | None = None) ->
         cells = np.ix_(rows, _table_columns(dataset, sensing))
         observations = iter([Observation(np.asarray(each.features)[cells]) for each in passes])
     else:
-        work = partial(_observe_recording, dataset, sensing, rows)
-        observations = iter(parallel.run(work, passes, "features", scheduler))
+        observations = iter(_observe_recordings(dataset, sensing, rows, passes, scheduler))
 
     def cut(of: Pass) -> Cut:
         seen = next(observations)
@@ -65,8 +73,31 @@ def observe(dataset: Dataset, sensing: Sensing, scheduler: str | None = None) ->
     ]
 
 
-def _observe_recording(dataset: Dataset, sensing: Sensing, rows: list[int], of: Pass) -> Observation | None:
-    return sensing.observe(dataset.recording(of).samples[rows])
+def _observe_recordings(
+    dataset: Dataset, sensing: Sensing, rows: list[int], passes: list[Pass], scheduler: str | None
+) -> list[Observation | None]:
+    """One recording at a time is held, in each process."""
+    dataset = replace(dataset, lives=())  # what is left says how a file is read, and is quick to send
+    cache = Cache.open([replace(dataset, path=Path()), sensing])
+    if scheduler:  # its workers have working folders of their own
+        passes = [replace(each, file=each.file and each.file.absolute()) for each in passes]
+    work = partial(_observe_recording, dataset, sensing, rows, cache)
+    observations = parallel.run(work, passes, "features", scheduler)
+    if cache:
+        cache.trim()
+    return observations
+
+
+def _observe_recording(
+    dataset: Dataset, sensing: Sensing, rows: list[int], cache: Cache | None, of: Pass
+) -> Observation | None:
+    def measure() -> Observation | None:
+        return sensing.observe(dataset.recording(of).samples[rows])
+
+    if not (cache and of.file):
+        return measure()
+    part = replace(of, number=0, file=None, wear_um=None, conditions={}, operation=None)  # where in the file
+    return cache.observe(of.file, part, measure)
 
 
 def _table_columns(dataset: Dataset, sensing: Sensing) -> list[int]:

@@ -11,6 +11,7 @@ from edgewear.dataset import Dataset
 from edgewear.encoders.image import FeatureImage
 from edgewear.encoders.waveform import Waveform
 from edgewear.errors import InputError
+from edgewear.observing import require_recordings
 from edgewear.sensing import SEGMENTS, Sensing
 from edgewear.window import Window
 from edgewear_train.networks.layouts import ConvLstmAtt, Network, ResNetCbamBiGru
@@ -74,8 +75,7 @@ class OnFeatures(NetworkRecipe):
 
 class OnWaveforms(NetworkRecipe):
     def sensing(self, dataset: Dataset, available: Sensing) -> Sensing:
-        if dataset.features:
-            raise InputError(f"{dataset.path}: is a feature table, and this model reads raw waveforms")
+        require_recordings(dataset)
         window = Window.parse(available.window)
         too_narrow = not window.percent and window.stop - window.start < SEGMENTS * SEGMENT
         return msgspec.structs.replace(
