@@ -1,0 +1,87 @@
+import dataclasses
+import json
+import time
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from onnx import numpy_helper
+
+from edgewear import backends
+from edgewear.backends import onnx_runtime, open_backend
+from edgewear.backends.selftest import self_test
+from edgewear.errors import InputError
+from edgewear_export.release import export
+from edgewear_train.model import torch_run
+
+
+def with_weights_shuffled(bundle):
+    proto = onnx.load_from_string(bundle.onnx)
+    largest = max(proto.graph.initializer, key=lambda tensor: np.prod(tensor.dims))
+    weights = numpy_helper.to_array(largest)
+    largest.raw_data = np.random.default_rng(0).permutation(weights.ravel()).tobytes()
+    return dataclasses.replace(bundle, onnx=proto.SerializeToString())
+
+
+@pytest.mark.parametrize("name", ["auto", "onnxruntime"])
+def test_self_test_catches_a_wrong_network(loaded, name):
+    with pytest.raises(InputError, match="fails the self-test"):
+        open_backend(with_weights_shuffled(loaded), name)
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        lambda r: r + 4,
+        lambda r: r * 1.04,
+        lambda r: r * np.nan,
+        lambda r: np.hstack([r, r]),
+        lambda r: 0 * r + 99,
+    ],
+)
+def test_self_test_catches_a_faulty_back_end(loaded, fault):
+    run = onnx_runtime.load(loaded.onnx)
+    with pytest.raises(InputError, match="self-test"):
+        self_test(loaded, lambda inputs: fault(run(inputs)))
+
+
+@pytest.mark.parametrize("name", ["default", "resnet-cbam-bigru", "convlstm-att"])
+def test_self_test_accepts_other_arithmetic(released, name):
+    model, int8 = released(name)
+    self_test(export(model), torch_run(model.network))
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    plain = onnxruntime.InferenceSession(int8.onnx, options)
+    # The nudge tips some values over to the next INT8 level, as another order of summing does.
+    self_test(int8, lambda inputs: plain.run(None, {"input": inputs * np.float32(1.0002)})[0])
+
+
+def test_every_failure_is_an_input_error(loaded, capfd):
+    with pytest.raises(InputError, match="onnxruntime cannot run bundle"):
+        open_backend(dataclasses.replace(loaded, onnx=b"not a graph"), "onnxruntime")
+    with pytest.raises(InputError, match="onnxruntime cannot run bundle"):
+        open_backend(dataclasses.replace(loaded, test_inputs=loaded.test_inputs[:, 1:]), "onnxruntime")
+    with pytest.raises(InputError, match="the back ends are auto, onnxruntime, tensorrt"):
+        open_backend(loaded, "cuda")
+    assert capfd.readouterr() == ("", "")
+
+
+def test_auto_takes_the_fastest_that_passes_and_says_why(loaded, monkeypatch):
+    run = onnx_runtime.load(loaded.onnx)
+    loaders = {
+        "slow": lambda *_: lambda inputs: time.sleep(0.02) or run(inputs),
+        "wrong": lambda *_: lambda inputs: loaded.test_readings[:1],
+        "right": lambda *_: run,
+    }
+    monkeypatch.setattr(backends, "LOADERS", loaders)
+    chosen = open_backend(loaded)
+    assert chosen.name == "right"
+    assert "slow takes" in chosen.why and "fails the self-test" in chosen.why
+
+
+def test_bench_accounts_for_every_back_end(edgewear, bundle):
+    result = edgewear("bench", bundle, "--json")
+    timed = json.loads(result.stdout)
+    assert 0 < timed["onnxruntime"]["median_us"] <= timed["onnxruntime"]["p99_us"]
+    assert "tensorrt" in timed or "tensorrt cannot run" in result.stderr
