@@ -5,6 +5,8 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from edgewear_train.networks.gru import last_step
+
 
 def convolutions(*planes: int) -> nn.Sequential:
     """3x3 convolutions through these numbers of planes, each with batch norm, and ReLU between them."""
@@ -40,7 +42,7 @@ class CBAM(nn.Module):
     def forward(self, x: Tensor) -> Tensor:  # B P C F
         score = self.planes(x.mean((2, 3))) + self.planes(x.amax((2, 3)))  # B P
         x = x * score.sigmoid()[:, :, None, None]
-        pooled = torch.stack([x.mean(1), x.amax(1)], dim=1)  # B 2 C F
+        pooled = torch.stack([x.mean(1), x.amax(1)], dim=3).permute(0, 3, 1, 2)  # B 2 C F
         return x * self.places(pooled).sigmoid()
 
 
@@ -52,6 +54,9 @@ class LastStep(nn.Module):
         self.stack = stack
 
     def forward(self, x: Tensor) -> Tensor:  # B T inputs
+        # One pass at a time, a GPU and the ONNX exporter are all better served by torch's own.
+        if isinstance(self.stack, nn.GRU) and x.is_cpu and not torch.jit.is_tracing() and len(x) > 1:
+            return last_step(self.stack, x)
         return self.stack(x)[0][:, -1]
 
 
@@ -67,6 +72,17 @@ class Attention(nn.Module):
     def forward(self, x: Tensor) -> Tensor:  # B T inputs
         states = self.stack(x)[0]  # B T units
         return (self.score(states).softmax(1) * states).sum(1)
+
+
+class Planes(nn.Module):
+    """Adds an axis to make B P height width, stored planes last: convolution is then twice as fast."""
+
+    def __init__(self, axis: int) -> None:
+        super().__init__()
+        self.axis = axis
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.unsqueeze(self.axis).to(memory_format=torch.channels_last)
 
 
 class Steps(nn.Module):

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from torch import Tensor, nn
 
-from edgewear_train.networks.blocks import CBAM, Attention, Block, LastStep, Steps, Units
+from edgewear_train.networks.blocks import CBAM, Attention, Block, LastStep, Planes, Steps, Units
 
 
 class Network(nn.Module):
@@ -33,7 +33,7 @@ class ResNetCbamBiGru:
         image: list[nn.Module] = [Block(*planes, skip=self.skips) for planes in self.blocks]
         if self.cbam:
             image.insert(1, CBAM(self.blocks[0][-1]))
-        image.insert(0, nn.Unflatten(1, (1, channels)))
+        image.insert(0, Planes(1))
         if self.cell is None:
             return Network(*image, nn.Flatten(), nn.Linear(channels * features, 1))
         stack = self.cell(channels, 64, 2, batch_first=True, dropout=0.1, bidirectional=self.both_ways)
@@ -48,10 +48,10 @@ class ConvLstmAtt:
     summary: type[Attention | LastStep] | None = Attention  # of the LSTM's states; None leaves the LSTM out
 
     def build(self, channels: int, samples: int) -> Network:
-        layers: list[nn.Module] = []
+        layers: list[nn.Module] = [Planes(2)]  # one row, with a plane for each channel
         for before, after in pairwise((channels, *self.widths)):
-            layers += [nn.Conv1d(before, after, 3, stride=2, padding=1), nn.BatchNorm1d(after)]
-            layers += [nn.MaxPool1d(4), nn.ReLU()]  # equal to ReLU first, for a quarter of the work
+            layers += [nn.Conv2d(before, after, (1, 3), stride=(1, 2), padding=(0, 1)), nn.BatchNorm2d(after)]
+            layers += [nn.MaxPool2d((1, 4)), nn.ReLU()]  # equal to ReLU first, for a quarter of the work
             samples = (samples + 1) // 2 // 4
         if self.summary is None:
             layers.append(nn.Flatten())

@@ -25,6 +25,8 @@ class Schedule:
     l2: float = 0.0
     patience: float = math.inf  # stop after this many epochs with no better validation loss
     enough: float = 0.0  # stop at this training loss, in square micrometres
+    noise: float = 0.0  # added to each input in training, as a standard deviation
+    dropped: float = 0.0  # the chance, in training, that a row of the input reads zero
 
 
 def train_network(
@@ -39,7 +41,7 @@ def train_network(
     """Fit a new network to the rows not marked `validating`. With none marked, the last epoch is kept."""
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     torch.manual_seed(seed)
-    network = build().to(device)
+    network = build().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     optimiser = torch.optim.Adam(network.parameters(), schedule.rate, weight_decay=schedule.l2, fused=True)
 
     centre, scale = float(target[~validating].mean()), float(target[~validating].std()) or 1.0
@@ -55,8 +57,9 @@ def train_network(
         network.train(learn)
         total = torch.zeros((), device=device)
         for batch in rows.to(device).split(schedule.batch):
+            shown = _disturbed(x[batch], schedule) if learn else x[batch]
             with torch.set_grad_enabled(learn):
-                loss = torch.nn.functional.mse_loss(network.layers(x[batch]), y[batch])
+                loss = torch.nn.functional.mse_loss(network.layers(shown), y[batch])
             if learn:
                 optimiser.zero_grad()
                 loss.backward()
@@ -81,4 +84,12 @@ def train_network(
             run.stopped = loss <= enough or epoch - run.best_epoch >= schedule.patience
             checkpoint.save(run, last=run.stopped or run.epochs == schedule.epochs)
     network.load_state_dict(run.best)
-    return network.cpu().eval()
+    return network.to("cpu", memory_format=torch.contiguous_format).eval()
+
+
+def _disturbed(x: Tensor, schedule: Schedule) -> Tensor:
+    if schedule.noise:
+        x = x + schedule.noise * torch.randn_like(x)
+    if schedule.dropped:
+        x = x * (torch.rand_like(x[..., :1]) >= schedule.dropped)
+    return x
