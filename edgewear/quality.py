@@ -27,6 +27,11 @@ REASONS = {
     "corrupt_signal": Reason("bad", "The signals are far beyond anything a cut gives"),
     "no_cut": Reason("bad", "The signals show no cutting"),
     "model_failed": Reason("bad", "The model gave no usable number"),
+    "other_bundle": Reason("bad", "The pass was measured for another model, so it could not be scored again"),
+    "feed_hold": Reason("degraded", "The feed was held during the pass"),
+    "inexact_bounds": Reason(
+        "degraded", "The pass was found by level, and spans other samples than in training"
+    ),
     "dead_channel": Reason("degraded", "A sensor shows no signal"),
     "clipped_channel": Reason("degraded", "A sensor is at the end of its range"),
     "missing_condition": Reason("degraded", "A cutting condition was not given"),

@@ -1,35 +1,90 @@
-"""What a machine, or a person, says has happened."""
+"""What a machine, or a person, says has happened. docs/mqtt.md describes each event."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
+from msgspec import Meta
 
 from edgewear_runtime import topics
 from edgewear_runtime.errors import Refusal
 
-Type = Literal["pass_start", "pass_end", "tool_selected", "tool_replaced", "wear_measured", "undo"]
+MOST_BYTES = 16 << 10
+MOST_NESTING = 16
+
+Type = Literal[
+    "pass_start", "pass_end", "feed_hold", "feed_resume", "cycle_start",
+    "tool_selected", "tool_replaced", "wear_measured", "undo",
+]  # fmt: skip
+ABOUT_A_LIFE = ("tool_replaced", "wear_measured", "undo")
+Text = Annotated[str, Meta(min_length=1, max_length=256)]
+Sample = Annotated[int, Meta(ge=0, le=1 << 62)]
+Count = Annotated[int, Meta(ge=0, le=100_000_000)]
 
 
 class Event(msgspec.Struct, omit_defaults=True, rename={"number": "pass"}):
-    id: Annotated[str, msgspec.Meta(min_length=1, max_length=128)]
+    id: Text
     type: Type
-    sample: Annotated[int, msgspec.Meta(ge=0)] | None = None
+    sample: Sample | None = None
     tool: str | None = None
     stream: str | None = None
-    number: Annotated[int, msgspec.Meta(ge=0)] | None = None
-    life: int | None = None
-    wear_um: Annotated[float, msgspec.Meta(ge=0, le=100_000)] | None = None
+    number: Count | None = None
+    life: Count | None = None
+    wear_um: Annotated[float, Meta(ge=0, le=100_000)] | None = None
     conditions: dict[str, float | str] = {}
     operation: str | None = None
+    passes_ago: Count | None = None  # backdates a replacement
+    target: Text | None = None  # the id of the event to undo
+    time: float | str | None = None  # stands in for `sample` where frames carry timestamps
+    reply: bool = False  # asks for a reply even if the event is accepted
+
+
+class Reply(msgspec.Struct):
+    id: str
+    accepted: bool
+    reason: str | None = None
 
 
 def decode(payload: bytes) -> Event:
+    if len(payload) > MOST_BYTES:
+        raise Refusal("event_too_large", f"an event of {len(payload)} bytes is over the {MOST_BYTES} allowed")
     try:
-        event = msgspec.json.decode(payload, type=Event)
-    except (msgspec.MsgspecError, ValueError, RecursionError) as error:
+        event = msgspec.convert(_tidied(parse_json(payload)), Event)
+    except (msgspec.MsgspecError, ValueError) as error:
         raise Refusal("malformed_event", str(error)) from error
     if event.tool is not None and not topics.NAME.fullmatch(event.tool):
         raise Refusal("malformed_event", f"{event.tool[:200]!r} cannot name a tool")
     if event.type == "wear_measured" and event.wear_um is None:
         raise Refusal("malformed_event", "wear_measured needs wear_um")
     return event
+
+
+def parse_json(payload: bytes) -> Any:
+    """Any small JSON document. ValueError if it is none, or is nested too deeply."""
+    try:
+        level = [document := msgspec.json.decode(payload)]
+    except (msgspec.MsgspecError, RecursionError) as error:
+        raise ValueError(str(error)) from error
+    for _ in range(MOST_NESTING):
+        nested = [
+            item.values() if isinstance(item, dict) else item for item in level if type(item) in (dict, list)
+        ]
+        if not (level := [item for items in nested for item in items]):
+            return document
+    raise ValueError(f"JSON is nested more than {MOST_NESTING} deep")
+
+
+def _tidied(fields: Any) -> Any:
+    """PLCs send names as numbers, counts as floats, and null for what they lack."""
+    if not isinstance(fields, dict):
+        return fields
+    for key in ("tool", "stream", "operation"):
+        if type(fields.get(key)) is int:
+            fields[key] = str(fields[key])
+    for key in ("sample", "pass", "life"):
+        if isinstance(fields.get(key), float) and fields[key].is_integer():
+            fields[key] = int(fields[key])
+    if isinstance(fields.get("conditions"), dict):
+        fields["conditions"] = {
+            name: value for name, value in fields["conditions"].items() if value is not None
+        }
+    return {key: value for key, value in fields.items() if value is not None}

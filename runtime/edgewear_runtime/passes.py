@@ -1,76 +1,108 @@
-"""Joins a machine's frames and events into passes. No socket, clock or disk: the caller gives the time.
+"""A pass: open while it is being cut, then cut out of the stream with the reasons to doubt it."""
 
-Events wait in the order they came. A `pass_end` holds up those behind it until its samples have arrived,
-or until WAIT_S has gone by.
-"""
-
-from collections import deque
-from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
+import msgspec
 import numpy as np
 
+from edgewear.levels import Levels
+from edgewear.window import Window
 from edgewear_runtime.events import Event
-from edgewear_runtime.frames import Frame
+from edgewear_runtime.stream import Span, Stream
 
-WAIT_S = 5.0
-HISTORY_SAMPLES = 1 << 20
+Position = tuple[int, int]  # how often the counter has restarted, and the sample on it
+FOREVER = 1 << 63
+RATE_TOLERANCE = 1e-3
 
 
 @dataclass(frozen=True)
+class Need:
+    """What is wanted of a tool's passes. None takes whatever the stream has."""
+
+    channels: tuple[str, ...] | None = None
+    rate_hz: float | None = None
+    window: Window = Window()  # noqa: RUF009 (frozen)
+    levels: Levels | None = None
+
+
+@dataclass
 class Pass:
+    tool: str
+    at: Position
     start: Event
-    samples: np.ndarray | None
     reasons: tuple[str, ...] = ()
+    window: np.ndarray | None = None  # channels x samples; None if the pass is damaged
+    length: int = 0  # of the whole pass, without its feed holds
+    channels: tuple[str, ...] = ()
+    rate_hz: float | None = None
+    operation: str | None = None
+    per_part: int | None = None  # this tool's passes in a whole part cycle
 
 
-class Assembler:
-    def __init__(self, channels: tuple[str, ...]) -> None:
-        self.channels = channels
-        self.frames: deque[Frame] = deque()
-        self.waiting: deque[tuple[float, Event]] = deque()
-        self.start: Event | None = None
-        self.stream: str | None = None
-        self.newest = 0
+class OpenPass(msgspec.Struct):
+    event: Event
+    tool: str
+    sample: int  # where it was announced
+    first: int  # where its samples begin: earlier, if level detection adds a lead-in
+    reasons: tuple[str, ...] = ()
+    holds: list[Span] = []  # the last ends at FOREVER while the feed is held
 
-    def add_frame(self, frame: Frame) -> None:
-        if frame.stream != self.stream:
-            self.frames.clear()
-        self.frames.append(frame)
-        self.stream, self.newest = frame.stream, frame.first_sample + frame.samples.shape[1]
-        while self.frames[0].first_sample < self.newest - HISTORY_SAMPLES:
-            self.frames.popleft()
+    def cutting(self, stop: int) -> list[Span]:
+        edges = [
+            self.first,
+            *(min(max(edge, self.first), stop) for hold in self.holds for edge in hold),
+            stop,
+        ]
+        return [(a, b) for a, b in zip(edges[::2], edges[1::2], strict=True) if a < b]
 
-    def add_event(self, event: Event, now: float) -> None:
-        event.sample = self.newest if event.sample is None else event.sample
-        self.waiting.append((now + WAIT_S, event))
+    def wanted(self, window: Window, stop: int = FOREVER) -> list[Span]:
+        """Where the window lies in the stream. One in percent could lie anywhere until the pass ends."""
+        spans = self.cutting(stop)
+        if window.percent and stop == FOREVER:
+            return spans
+        part, passed, found = window.of(sum(b - a for a, b in spans)), 0, []
+        for a, b in spans:
+            found.append((max(a, a + part.start - passed), min(b, a + part.stop - passed)))
+            passed += b - a
+        return [(a, b) for a, b in found if a < b]
 
-    def ready(self, now: float) -> Iterator[Pass | Event]:
-        """Finished passes, and the events about tools, in order."""
-        while self.waiting:
-            deadline, event = self.waiting[0]
-            arrived = event.stream in (None, self.stream) and (event.sample or 0) <= self.newest
-            if event.type == "pass_end" and not arrived and now < deadline:
-                return
-            self.waiting.popleft()
-            if event.type == "pass_start":
-                self.start = event
-            elif event.type != "pass_end":
-                yield event
-            elif self.start:
-                yield self._cut_out(self.start, event.sample or 0)
-                self.start = None
+    def cut_out(self, stream: Stream, need: Need, stop: int, into: Pass) -> None:
+        """Fill in the pass's window, or else the reason why it cannot be had."""
+        spans, wanted = self.cutting(stop), self.wanted(need.window, stop)
+        into.length = sum(b - a for a, b in spans)
+        pieces = [piece for span in wanted for piece in stream.pieces(*span)]
+        faults = [fault for sample, fault in stream.faults if self.first < sample < stop]
+        if faults:
+            reason = faults[0]
+        elif not all(stream.covers(*span) for span in spans):
+            reason = "lost_samples"
+        elif not wanted or need.window.of(into.length).stop > into.length:
+            reason = "pass_too_short"
+        elif sum(part.stop - part.start for _, part in pieces) < sum(b - a for a, b in wanted):
+            reason = "late_event"
+        else:
+            into.channels = need.channels or pieces[0][0].channels
+            into.rate_hz = rate_hz = need.rate_hz or pieces[0][0].rate_hz
+            rows = {names: rows_of(names, into.channels) for names in {frame.channels for frame, _ in pieces}}
+            rates = {frame.rate_hz for frame, _ in pieces}
+            if None in rows.values():
+                reason = "wrong_channels"
+            elif rate_hz and any(rate and abs(rate / rate_hz - 1) > RATE_TOLERANCE for rate in rates):
+                reason = "wrong_rate"
+            else:
+                into.window = np.concatenate(
+                    [f.samples[rows[f.channels], part] for f, part in pieces], axis=1
+                )
+                reason = "feed_hold" if len(spans) > 1 else ""
+        into.reasons += (reason,) if reason else ()
 
-    def _cut_out(self, start: Event, stop: int) -> Pass:
-        position, pieces = start.sample or 0, []
-        for frame in self.frames:
-            offset = position - frame.first_sample
-            if position < stop and 0 <= offset < frame.samples.shape[1]:
-                if not set(self.channels) <= set(frame.channels):
-                    return Pass(start, None, ("wrong_channels",))
-                rows = [frame.channels.index(name) for name in self.channels]
-                pieces.append(frame.samples[rows, offset : stop - frame.first_sample])
-                position += pieces[-1].shape[1]
-        if position < stop or not pieces:
-            return Pass(start, None, ("lost_samples",))
-        return Pass(start, np.concatenate(pieces, axis=1))
+
+@lru_cache(256)
+def rows_of(present: tuple[str, ...], wanted: tuple[str, ...]) -> slice | list[int] | None:
+    """Where the wanted channels are in a frame, ignoring letter case as data sets do."""
+    if present[: len(wanted)] == wanted:
+        return slice(len(wanted))
+    rows = {name.casefold(): row for row, name in enumerate(present)}
+    found = [rows.get(name.casefold(), -1) for name in wanted]
+    return None if -1 in found else found

@@ -1,89 +1,226 @@
-"""The service's I/O: paho's thread queues messages, and the main thread turns them into estimates."""
+"""The service: one loop that takes passes from the intake, scores them, commits, and publishes."""
 
 import logging
-import queue
+import threading
 import time
-from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import Future, TimeoutError
+from contextlib import ExitStack, closing
+from pathlib import Path
 from typing import Any
 
 import msgspec
-import numpy as np
-from paho.mqtt.client import Client, MQTTMessage
 
-from edgewear.backends import open_backend
-from edgewear.bundle import Bundle
-from edgewear.estimator import Estimator
-from edgewear_runtime import events, frames, topics
-from edgewear_runtime.broker import Broker
+from edgewear.errors import InputError
+from edgewear.estimate import Estimate
+from edgewear_runtime import events, systemd, topics
+from edgewear_runtime.assembler import ToolEvent
+from edgewear_runtime.config import Config
 from edgewear_runtime.errors import Refusal
-from edgewear_runtime.passes import Assembler
-from edgewear_runtime.tools import Tools
+from edgewear_runtime.inbox import Message, Route
+from edgewear_runtime.intake import TICK_S, Intake
+from edgewear_runtime.journal import Journal
+from edgewear_runtime.models import Models
+from edgewear_runtime.outlets import Outlet, open_outlets
+from edgewear_runtime.passes import Need, OpenPass, Pass
+from edgewear_runtime.scores import Scores
+from edgewear_runtime.status import Status
+from edgewear_runtime.store import Store
+from edgewear_runtime.tools import Tool
 
+SUBMIT_S = 5.0
+DRAIN_S = 3.0  # at a stop, for messages already received
 log = logging.getLogger("edgewear")
 
 
 class Service:
-    def __init__(self, bundle: Bundle, broker: Broker, node: str) -> None:
-        self.estimator = Estimator(bundle.spec, open_backend(bundle).run, bundle.id)
-        sensing = bundle.spec.sensing
-        sensing.observe_window(np.eye(len(sensing.channels), 64), 64)  # compile before connecting
-        self.broker, self.node = broker, node
-        self.machines: dict[str, tuple[Assembler, Tools]] = {}
-        self.refused: Counter[str] = Counter()
-        self.inbox: queue.Queue[MQTTMessage] = queue.Queue(1000)
-        self.running = True
-        self.client = broker.client(f"edgewear-{node}")
-        self.client.will_set(topics.status(node), b'{"state":"offline"}', qos=1, retain=True)
-        self.client.on_connect = self._subscribe
-        self.client.on_subscribe = lambda *_: self._report("online")
-        self.client.on_message = lambda _, __, message: self.inbox.put(message)
+    """Also the `Plant` that outlets see."""
+
+    def __init__(self, config: Config, reread: Callable[[], Config] | None = None) -> None:
+        """Loads the bundles and the state. `reread` gives the config afresh, for `reload`."""
+        if not config.state_dir:
+            raise InputError("the service needs a folder for its state: give --state-dir")
+        self.config, self.reread, self.state_dir = config, reread or (lambda: config), Path(config.state_dir)
+        self.models = Models(config)
+        self.outgoing: dict[str, Models] = {}  # the old bundles, for machines that were in a pass at a swap
+        self.finishing: dict[str, OpenPass | None] = {}  # and those passes
+        self.store = Store(self.state_dir, config.limits.outbox_mb * 1e6)
+        self.scores = Scores(self.store, self.models)
+        self.intake = Intake(config, self.store, self._need, self._score)
+        self.intake.on_reply = self._answer
+        self.report = Status(self.intake, self.state_dir)
+        saved = [msgspec.json.decode(each, type=Estimate) for each in self.store.facts("latest").values()]
+        self.newest = {(str(e.machine), str(e.tool)): e for e in saved if config.machine(str(e.machine))}
+        self.tools: dict[str, set[str]] = {}
+        for machine, tool in self.newest:
+            self.tools.setdefault(machine, set()).add(tool)
+        self.uncommitted: list[tuple[Estimate, float]] = []
+        self.submitted: dict[tuple[str, str], Future[Refusal | None]] = {}
+        self.outlets: list[Outlet] = []
+        self.loading: Future[Models] | None = None
+        self.reload_problem: str | None = None
+        self.passes, self.running, self.reload_wanted = 0, True, False
 
     def run(self) -> None:
-        self.client.connect_async(*self.broker.address())
-        self.client.loop_start()
-        while self.running:
-            try:
-                self._take(self.inbox.get(timeout=0.2))
-            except queue.Empty:
-                pass
-            except Refusal as refusal:
-                log.warning("refused a message: %s", refusal)
-                self.refused[refusal.kind] += 1
-                self._report("online")
-            self._publish_ready()
-        if self.client.is_connected():
-            self._report("stopped").wait_for_publish(2)
-        self.client.disconnect()
-        self.client.loop_stop()
+        """Serve until `stop`."""
+        config, link = self.config, self.intake.link
+        self._log_models()
+        with closing(self.store), ExitStack() as stack:
+            self._commit()
+            self.report.update(self._facts(), [])
+            self.outlets = open_outlets(
+                config.sparkplug, config.http, config.broker, config.node, self.state_dir
+            )
+            stack.callback(link.stop)
+            for outlet in self.outlets:
+                outlet.start(self)
+                stack.callback(outlet.stop)
+            link.start()
+            while self.running:
+                self._turn(min(TICK_S, (systemd.watchdog_interval_s() or TICK_S * 2) / 2))
+            systemd.notify("STOPPING=1")
+            deadline = time.monotonic() + DRAIN_S
+            while (
+                time.monotonic() < deadline
+                and (self.intake.inbox.size > 1e6 or self.store.outbox_count)
+                and link.ready
+            ):
+                self._turn(0.05)
+            while time.monotonic() < deadline and self.intake.inbox.queues:
+                self._turn(0)
+            self.intake.commit(everything=True)
+            self.report.update(self._facts(), [])
+            self.report.stop()
+            self.intake.outbox.settle()
+            self.store.commit()
 
     def stop(self) -> None:
+        """Safe in a signal handler, as is `reload`."""
         self.running = False
+        self.intake.inbox.wake()
 
-    def _subscribe(self, client: Client, *_: Any) -> None:
-        client.subscribe([(topics.samples("+"), 0), (topics.events("+"), 1)])
+    def reload(self) -> None:
+        """Load the bundles again, and swap them in between passes if they all pass their self-tests."""
+        self.reload_wanted = True
+        self.intake.inbox.wake()
 
-    def _report(self, state: str) -> Any:
-        status = msgspec.json.encode({"state": state, "refused": self.refused})
-        return self.client.publish(topics.status(self.node), status, qos=1, retain=True)
+    def _turn(self, timeout_s: float) -> None:
+        if not self.intake.link.alive:
+            raise InputError("the MQTT thread has failed")
+        self.intake.work(timeout_s)
+        self._commit()
+        if self.reload_wanted or self.loading or self.outgoing:
+            self._swap()
+        if self.report.due():
+            self.report.update(self._facts(), [self.reload_problem] if self.reload_problem else [])
 
-    def _take(self, message: MQTTMessage) -> None:
-        if message.retain:
-            return
-        *_, machine, kind = message.topic.split("/")
-        if machine not in self.machines:
-            self.machines[machine] = (
-                Assembler(self.estimator.spec.sensing.channels),
-                Tools(machine, self.estimator),
-            )
-        assembler, _tools = self.machines[machine]
-        if kind == "samples":
-            assembler.add_frame(frames.decode(bytes(message.payload)))
-        else:
-            assembler.add_event(events.decode(bytes(message.payload)), time.monotonic())
+    def _need(self, machine: str, tool: str) -> Need:
+        model = self.outgoing.get(machine, self.models).of(machine, tool)
+        return model.need if model else Need()
 
-    def _publish_ready(self) -> None:
-        for machine, (assembler, tools) in self.machines.items():
-            for step in assembler.ready(time.monotonic()):
-                if estimate := tools.apply(step):
-                    topic = topics.wear(machine, str(estimate.tool))
-                    self.client.publish(topic, msgspec.json.encode(estimate), qos=1, retain=True)
+    def _score(self, machine: str, step: Pass | ToolEvent, due_at: float) -> None:
+        model, tools = (
+            self.outgoing.get(machine, self.models).of(machine, step.tool),
+            self.tools.setdefault(machine, set()),
+        )
+        if not model:
+            raise Refusal("no_bundle", f"tool {step.tool} has no bundle")
+        if step.tool not in tools and len(tools) >= self.config.limits.tools:
+            raise Refusal("too_many_tools", f"the machine has {len(tools)} tools already")
+        journal = Journal(self.store, machine, step.tool, self.config.limits.redo_passes)
+        for estimate in Tool(journal, model, self.scores).apply(step):
+            payload = msgspec.json.encode(estimate)
+            self.intake.send(topics.wear(machine, step.tool), payload, retain=True)
+            self.store.put("latest", f"{machine}/{step.tool}", payload)
+            self.uncommitted.append((estimate, due_at))
+        tools.add(step.tool)
+        self.passes += isinstance(step, Pass)
+
+    def _commit(self) -> None:
+        if self.intake.commit():
+            for estimate, due_at in self.uncommitted:
+                self.newest[str(estimate.machine), str(estimate.tool)] = estimate
+                for outlet in self.outlets:
+                    outlet.publish(estimate, time.monotonic() - due_at)
+            self.uncommitted.clear()
+
+    def _swap(self) -> None:
+        stations = self.intake.stations
+        if self.reload_wanted and not self.loading:
+            systemd.notify(f"RELOADING=1\nMONOTONIC_USEC={time.monotonic_ns() // 1000}")
+            self.reload_wanted, self.loading = False, Future()
+            threading.Thread(target=self._load, args=[self.loading], daemon=True).start()
+        if self.loading and self.loading.done():
+            error, self.reload_problem = self.loading.exception(), None
+            if error:
+                self.reload_problem = f"The new bundle was refused, and the old one goes on serving: {error}"
+            else:
+                cutting = {name: self.models for name, each in stations.items() if each.assembler.state.open}
+                self.outgoing, self.models = cutting | self.outgoing, self.loading.result()
+                self.finishing = {name: stations[name].assembler.state.open for name in self.outgoing}
+                self.scores.serve(self.models)
+                self._log_models()
+            self.loading = None
+            systemd.notify("READY=1")
+        for name in list(self.outgoing):
+            if stations[name].assembler.state.open is not self.finishing[name]:
+                del self.outgoing[name]
+                stations[name].assembler.protect()
+
+    def _load(self, result: "Future[Models]") -> None:
+        """On a thread of its own, since building an engine can take minutes."""
+        try:
+            result.set_result(Models(self.reread()))
+        except Exception as error:
+            result.set_exception(error)
+        self.intake.inbox.wake()
+
+    def _log_models(self) -> None:
+        for path, model in self.models.by_path.items():
+            log.info("serving bundle %s (%s) on %s", model.estimator.model_id, path, model.backend)
+
+    def _facts(self) -> dict[str, Any]:
+        backends = {model.estimator.model_id: model.backend for model in self.models.by_path.values()}
+        return {"passes": self.passes, "bundles": backends, "scorecards": self.scores.current}
+
+    def _answer(self, machine: str, event_id: str, refusal: Refusal | None) -> None:
+        if answer := self.submitted.pop((machine, event_id), None):
+            self.intake.unsigned.append(lambda: answer.set_result(refusal))
+
+    # What outlets may ask, from any thread.
+
+    def latest(self) -> list[Estimate]:
+        return list(self.newest.values())
+
+    def history(self, machine: str, tool: str) -> list[Estimate]:
+        newest = self.newest.get((machine, tool))
+        rows = self.store.history(machine, tool, newest.life) if newest else []
+        return [msgspec.json.decode(row, type=Estimate) for row in rows]
+
+    def status(self) -> dict[str, Any]:
+        return dict(self.report.current)
+
+    def healthy(self) -> bool:
+        return self.report.healthy()
+
+    def submit(self, machine: str, event: events.Event) -> None:
+        if not topics.NAME.fullmatch(machine) or not self.config.machine(machine):
+            raise Refusal("unknown_machine", f"machine {machine[:200]!r} is not served here")
+        if self.store.failure:
+            raise Refusal("not_stored", f"the state cannot be saved: {self.store.failure}")
+        events.decode(payload := msgspec.json.encode(event))
+        answer = self.submitted[machine, event.id] = Future()
+        stored = threading.Event()
+        self.intake.inbox.put(
+            Message(Route(machine, "events", ""), payload, time.monotonic(), done=stored.set)
+        )
+        try:
+            if refusal := answer.result(SUBMIT_S):
+                raise refusal
+        except TimeoutError:  # if it is stored, it only waits for its turn in the stream
+            if not stored.is_set():
+                raise Refusal(
+                    "not_stored", "the service has not answered yet; look again before repeating"
+                ) from None
+        finally:
+            self.submitted.pop((machine, event.id), None)

@@ -1,0 +1,42 @@
+"""`edgewear-runtime --check`: everything that the service needs, tried without serving."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from edgewear.errors import InputError
+from edgewear_runtime.config import Config
+from edgewear_runtime.inbox import subscriptions
+from edgewear_runtime.models import Models
+
+
+def check(config: Config) -> Iterator[tuple[str, bool, str]]:
+    """Each part, whether it is in order, and what was found. Safe beside a running service."""
+    yield "config", True, f"node {config.node}, machines {', '.join(config.machines)}"
+    for part, attempt in (("bundle", _bundles), ("state", _state), ("broker", _broker)):
+        try:
+            yield part, True, attempt(config)
+        except (InputError, OSError) as error:
+            yield part, False, str(error)
+
+
+def _bundles(config: Config) -> str:
+    return "; ".join(
+        f"{path} ({model.estimator.model_id}) passes its self-test on {model.backend}"
+        for path, model in Models(config).by_path.items()
+    )
+
+
+def _state(config: Config) -> str:
+    if not config.state_dir:
+        raise InputError("no folder is set: give --state-dir, or `state_dir` in the config")
+    folder = Path(config.state_dir).absolute()
+    nearest = next(path for path in (folder, *folder.parents) if path.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError(f"{nearest}: is not a folder that this user can write to")
+    return f"{folder} is writable"
+
+
+def _broker(config: Config) -> str:
+    with config.broker.session(list(subscriptions(config))):
+        return f"{config.broker.url} accepts the login and the subscriptions"

@@ -1,0 +1,225 @@
+"""The service's TOML config. docs/service.md describes every key; unknown ones are refused."""
+
+import os
+import socket
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, field
+
+from edgewear.errors import InputError
+from edgewear_runtime import topics
+from edgewear_runtime.broker import Broker
+from edgewear_runtime.outlets import HttpSettings, SparkplugSettings
+
+Positive = Annotated[float, Meta(gt=0, le=1e12)]
+Finite = Annotated[float, Meta(ge=-1e30, le=1e30)]
+Count = Annotated[int, Meta(gt=0)]
+PREFIXES = {"u": 1e-6, "µ": 1e-6, "m": 1e-3, "": 1.0, "da": 10.0, "k": 1e3, "M": 1e6}
+
+
+class Table(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
+    pass
+
+
+class Limits(Table):
+    machines: Count = 1000
+    tools: Count = 500  # on one machine
+    frame_mb: Positive = 32
+    pass_s: Positive = 3600
+    pass_mb: Positive = 320  # of samples held for one pass
+    wait_s: Positive = 5  # for the samples of a pass, once the stream has stopped advancing
+    history_s: Positive = 1  # of samples that each machine keeps for late events, at least
+    history_mb: Positive = 24  # shared out between the machines, where that gives each more
+    inbox_mb: Positive = 32  # of messages not yet processed
+    outbox_mb: Positive = 64  # of estimates that the broker has not yet acknowledged
+    silent_s: Positive = 30
+    event_id_days: Positive = 7
+    redo_passes: Count = 500  # how far back a replacement, a measurement or an undo can reach
+
+
+class Channel(Table):
+    """How one of the model's channels comes from the gateway's."""
+
+    source: str | None = None
+    gain: Finite = 1.0
+    offset: Finite = 0.0
+    unit: str | None = None  # once gain and offset are applied
+    model_unit: str | None = None
+
+    def __post_init__(self) -> None:
+        self.unit_factor()
+
+    def unit_factor(self) -> float:
+        have, want = self.unit or self.model_unit or "", self.model_unit or self.unit or ""
+        for prefix, size in PREFIXES.items():
+            for other, other_size in PREFIXES.items():
+                if have.startswith(prefix) and want == other + have.removeprefix(prefix):
+                    return size / other_size
+        raise ValueError(f"{have} and {want} differ by more than a prefix: convert with gain")
+
+
+class Samples(Table):
+    """Where a gateway sends samples, and in what shape."""
+
+    topic: str = topics.samples("{machine}")
+    format: Literal["edgewear", "json", "raw"] = "edgewear"
+    channels: tuple[str, ...] = ()  # their order in an array, or the values that {channel} takes
+    type: Literal["float32", "float64", "int16", "uint16", "int32", "uint32"] = "float32"
+    byte_order: Literal["little", "big"] = "little"
+    interleaved: bool = True
+    base64: bool = False  # of a whole raw message; in JSON, text is always base64
+    header_bytes: Annotated[int, Meta(ge=0)] = 0
+    counter_at: Annotated[int, Meta(ge=0)] | None = None  # the counter's offset in a raw header
+    counter_type: Literal["uint32", "uint64"] = "uint64"
+    data: str = "channels"  # JSON keys, with dots between levels
+    counter: str | None = None
+    time: str | None = None
+    time_unit: Literal["s", "ms", "us", "ns"] = "s"
+
+    def __post_init__(self) -> None:
+        topics.check_pattern(self.topic, "{machine}", "{channel}")
+        if (self.format == "raw" or "{channel}" in self.topic) and not self.channels:
+            raise ValueError("raw samples, and a topic per channel, need `channels`")
+        if self.counter and self.time:
+            raise ValueError("give `counter` or `time`, not both")
+        if (self.counter or self.time) and self.format != "json":
+            raise ValueError('`counter` and `time` need format = "json"')
+        if (
+            self.counter_at is not None
+            and self.counter_at + int(self.counter_type[4:]) // 8 > self.header_bytes
+        ):
+            raise ValueError("the counter must lie within `header_bytes`")
+
+
+class Value(Table):
+    """A plain MQTT value, such as an MTConnect observation."""
+
+    topic: str
+    key: str | None = None  # in a JSON payload; by default the whole payload is the value
+    when: tuple[str, ...] = ("1", "true", "ON", "ACTIVE")  # the values that mean yes
+
+    def __post_init__(self) -> None:
+        topics.check_pattern(self.topic, "{machine}")
+
+
+class Passes(Table):
+    by: Literal["events", "gate", "level"] = "events"
+    channel: str | None = None  # the gate, or the level's channel in place of the learnt one
+    on: Finite | None = None
+    off: Finite | None = None
+    statistic: Literal["mean", "std"] = "mean"
+    block_s: Positive = 0.05
+    quiet_s: Annotated[float, Meta(ge=0, le=3600)] = 0  # a shorter dip does not end a pass
+    shortest_s: Annotated[float, Meta(ge=0, le=3600)] = 0  # a shorter burst is no pass
+    tool_channel: str | None = None
+    cycle_channel: str | None = None  # a rise starts a part cycle
+    cycle_tool: str | None = None  # or a change to this tool does
+
+    def __post_init__(self) -> None:
+        if self.by == "gate" and not self.channel:
+            raise ValueError("passes by gate need its `channel`")
+        if self.by == "level" and (self.channel is None) != (self.on is None):
+            raise ValueError("give both `channel` and `on`, or neither to use those learnt in training")
+        if self.by == "events" and self.channel:
+            raise ValueError('`channel` needs by = "gate" or "level"')
+        if self.off is not None and (self.on is None or self.off > self.on):
+            raise ValueError("`off` needs an `on` that is no lower")
+
+
+class Pocket(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    bundle: str | None = None
+    limit_um: Positive | None = None
+
+
+class Machine(Table):
+    bundle: str | None = None
+    limit_um: Positive | None = None
+    tools: dict[str, Pocket] = {}
+    rate_hz: Positive | None = None  # for frames that do not state theirs
+    events_topic: str = topics.events("{machine}")
+    samples: Samples = field(default_factory=Samples)
+    channels: dict[str, Channel] = {}
+    values: dict[Literal["tool", "cutting", "feed_hold", "cycle"], Value] = {}
+    passes: Passes = field(default_factory=Passes)
+
+    def __post_init__(self) -> None:
+        topics.check_pattern(self.events_topic, "{machine}")
+        for tool in self.tools:
+            topics.checked(tool, "tool")
+        if self.samples.time and not self.rate_hz:
+            raise ValueError("samples with timestamps need `rate_hz`")
+        if "cutting" in self.values and self.passes.by != "events":
+            raise ValueError(f"passes come from both values.cutting and the {self.passes.by}: keep one")
+
+    def topics(self) -> dict[str, str]:
+        """What each of the machine's topic patterns carries."""
+        values = dict.fromkeys((value.topic for value in self.values.values()), "value")
+        return values | {self.samples.topic: "samples", self.events_topic: "events"}
+
+
+class Config(Table):
+    broker: Broker
+    bundle: str | None = None
+    limit_um: Positive | None = None
+    node: str = field(default_factory=socket.gethostname)
+    state_dir: str | None = None
+    cache_dir: str | None = None
+    backend: str = "auto"
+    limits: Limits = field(default_factory=Limits)
+    machines: dict[str, Machine] = field(default_factory=lambda: {"*": Machine()})
+    sparkplug: SparkplugSettings | None = None
+    http: HttpSettings | None = None
+
+    def __post_init__(self) -> None:
+        topics.checked(self.node, "node")
+        owners: dict[str, str] = {}
+        for name, machine in self.machines.items():
+            topics.checked(name, "machine")
+            for topic in machine.topics():
+                if "{machine}" in topic:
+                    continue
+                if is_pattern(name) or owners.setdefault(topic, name) != name:
+                    raise ValueError(f"topic {topic} serves more than one machine: put {{machine}} in it")
+
+    def machine(self, name: str) -> Machine | None:
+        """The table of that name, or else the first whose pattern fits."""
+        fitting = (table for pattern, table in self.machines.items() if fnmatchcase(name, pattern))
+        return self.machines.get(name) or next(fitting, None)
+
+    def pocket(self, machine: Machine, tool: str | None) -> Pocket:
+        """A pocket's settings, filled in from its machine's and then from the top level."""
+        own = machine.tools.get(tool or "") or Pocket()
+        return Pocket(
+            bundle=own.bundle or machine.bundle or self.bundle,
+            limit_um=own.limit_um or machine.limit_um or self.limit_um,
+        )
+
+
+def is_pattern(name: str) -> bool:
+    return "*" in name or "?" in name
+
+
+def load_config(path: str | Path) -> Config:
+    """Read a config. Its relative paths start from its own folder."""
+    try:
+        config = msgspec.toml.decode(Path(path).read_text("utf-8-sig"), type=Config)
+    except (msgspec.MsgspecError, InputError, UnicodeError, RecursionError) as error:
+        raise InputError(f"{path}: {error}") from error
+    folder = Path(path).absolute().parent
+
+    def anchored(table: object, *keys: str) -> dict[str, str]:
+        return {key: str(folder / name) for key in keys if (name := getattr(table, key))}
+
+    for machine in config.machines.values():
+        machine.bundle = anchored(machine, "bundle").get("bundle")
+        for tool, pocket in machine.tools.items():
+            machine.tools[tool] = msgspec.structs.replace(pocket, **anchored(pocket, "bundle"))
+    if "CREDENTIALS_DIRECTORY" not in os.environ:
+        secrets = anchored(config.broker, "password_file", "ca_file", "cert_file", "key_file")
+        config.broker = msgspec.structs.replace(config.broker, **secrets)
+        if config.http:
+            config.http = msgspec.structs.replace(config.http, **anchored(config.http, "token_file"))
+    return msgspec.structs.replace(config, **anchored(config, "bundle", "state_dir", "cache_dir"))

@@ -1,0 +1,28 @@
+"""Sends what the store has committed, in order, and forgets each message once the broker has it."""
+
+from edgewear_runtime.link import Link
+from edgewear_runtime.store import Store
+
+IN_FLIGHT = 20  # paho's own queue has no bound in bytes, so it is never given more than this
+
+
+class Outbox:
+    def __init__(self, store: Store, link: Link) -> None:
+        self.store, self.link = store, link
+        self.sent_until = 0
+        self.in_flight: dict[int, int] = {}  # serials by message id; paho sends them again after an outage
+
+    def settle(self) -> None:
+        while self.link.delivered:
+            if serial := self.in_flight.pop(self.link.delivered.popleft(), None):
+                self.store.dequeue(serial)
+
+    def send(self) -> None:
+        """To be called right after a commit."""
+        if self.link.ready and self.store.outbox_count > len(self.in_flight):
+            for serial, topic, payload, retain in self.store.queued(
+                self.sent_until, IN_FLIGHT - len(self.in_flight)
+            ):
+                self.in_flight[self.link.client.publish(topic, payload, 1, retain).mid] = self.sent_until = (
+                    serial
+                )

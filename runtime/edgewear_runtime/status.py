@@ -1,0 +1,115 @@
+"""What the service says of itself: the status topic, the heartbeat file, and systemd's notifications."""
+
+import logging
+import time
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from edgewear import __version__
+from edgewear_runtime import health, systemd, topics
+from edgewear_runtime.claims import Claims
+from edgewear_runtime.config import is_pattern
+from edgewear_runtime.intake import Intake
+from edgewear_runtime.tools import utc_now
+
+LOOK_S, REPEAT_S = 0.5, 30.0  # the status is sent when it has changed, and this often regardless
+READY_ANYWAY_S = 10.0  # a broker that is down must not hold up the boot
+log = logging.getLogger("edgewear")
+
+
+class Status:
+    def __init__(self, intake: Intake, state_dir: Path) -> None:
+        self.intake, self.link, self.state_dir = intake, intake.link, state_dir
+        self.topic = topics.status(intake.config.node)
+        self.claims = Claims(intake.instance)
+        self.identity = {"node": intake.config.node, "instance": intake.instance, "version": __version__}
+        self.current: dict[str, Any] = {"state": "offline", **self.identity}
+        self.sent: dict[str, Any] = {}
+        self.started_at = self.looked_at = time.monotonic()
+        self.sent_at = self.beat_at = self.fed_at = self.connection = 0.0
+        self.announced = False
+        self.link.client.will_set(self.topic, msgspec.json.encode(self.current), qos=1, retain=True)
+        self.link.subscriptions[topics.status("+")] = 0
+        intake.on_other = lambda topic, payload: self.claims.hear(topic, payload, intake.stations)
+
+    def healthy(self) -> bool:
+        turning = time.monotonic() < self.looked_at + health.STALE_S
+        return turning and self.link.ready and not self.intake.store.failure
+
+    def due(self) -> bool:
+        reconnected = self.link.ready and self.connection != self.link.connections
+        return reconnected or time.monotonic() > self.looked_at + LOOK_S
+
+    def update(self, own: dict[str, Any], problems: list[str]) -> None:
+        """`own` and `problems` are what only the service knows."""
+        now = self.looked_at = time.monotonic()
+        before, self.current = self.current, self._gather(own, problems, now)
+        for problem in self.current["problems"]:
+            if problem not in before.get("problems", ()) and not problem.startswith("The broker"):
+                log.warning("%s", problem)
+        self._supervise(now, self.current["problems"] != before.get("problems"))
+        fresh = self.connection == self.link.connections and now < self.sent_at + REPEAT_S
+        if self.link.ready and not (fresh and self.current == self.sent):
+            self.sent, self.sent_at, self.connection = self.current, now, self.link.connections
+            self._publish(self.current)
+
+    def stop(self) -> None:
+        health.beat(self.state_dir, healthy=False)
+        if self.link.ready and not (sent := self._publish(self.current | {"state": "stopped"})).rc:
+            sent.wait_for_publish(2)
+
+    def _publish(self, status: dict[str, Any]) -> Any:
+        payload = msgspec.json.encode(status | {"time": utc_now()})
+        return self.link.client.publish(self.topic, payload, qos=1, retain=True)
+
+    def _gather(self, own: dict[str, Any], problems: list[str], now: float) -> dict[str, Any]:
+        intake, config, store = self.intake, self.intake.config, self.intake.store
+        heard_at = {name: self.started_at for name in config.machines if not is_pattern(name)}
+        heard_at |= {name: station.heard_at for name, station in intake.stations.items()}
+        silent = sorted(name for name, at in heard_at.items() if now > at + config.limits.silent_s)
+        conflicts = self.claims.conflicts()
+        problems = [
+            *problems,
+            *([f"The broker at {config.broker.url}: {self.link.trouble}"] if self.link.trouble else []),
+            *(
+                [f"The state cannot be saved, so estimates are held back: {store.failure}"]
+                if store.failure
+                else []
+            ),
+            *(f"Node {node} also serves {', '.join(names[:5])}" for node, names in conflicts.items()),
+            *(
+                f"Frames of {name} lack the channel {station.assembler.detector.missing}"
+                for name, station in intake.stations.items()
+                if station.assembler.detector.missing
+            ),
+        ]
+        return {
+            "state": "online" if self.link.ready else "offline",
+            **self.identity,
+            "problems": problems,
+            "machines": sorted(heard_at),
+            "silent": silent,
+            "conflicts": conflicts,
+            "disk_full": "full" in (store.failure or ""),
+            "outbox": store.outbox_count,
+            "refused": dict(intake.refused),
+            "recent_refusals": list(intake.recent_refusals),
+            "dropped": dict(intake.inbox.dropped),
+            **own,
+        }
+
+    def _supervise(self, now: float, changed: bool) -> None:
+        if changed or now > self.beat_at + health.BEAT_S:
+            self.beat_at = now
+            health.beat(self.state_dir, self.healthy())
+            systemd.notify(f"STATUS={' '.join(next(iter(self.current['problems']), 'Online').split())}")
+        if not self.announced and (self.link.ready or now > self.started_at + READY_ANYWAY_S):
+            self.announced = True
+            systemd.notify("READY=1")
+        # A restart cannot mend the broker, so an outage does not starve the watchdog.
+        interval_s = systemd.watchdog_interval_s()
+        if interval_s and now > self.fed_at + interval_s / 2 and not self.intake.store.failure:
+            self.fed_at = now
+            systemd.notify("WATCHDOG=1")
