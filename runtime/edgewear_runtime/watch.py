@@ -28,13 +28,14 @@ class Status(msgspec.Struct):
 class Board:
     """The newest message on each topic."""
 
-    def __init__(self) -> None:
+    def __init__(self, machine: str = "+") -> None:
+        self.kinds = {topics.wear(machine, "+"): Estimate, topics.status("+"): Status}
         self.heard: dict[str, Any] = {}
         self.count = 0
 
     def hear(self, message: MQTTMessage) -> None:
-        kind = Status if topic_matches_sub(topics.status("+"), message.topic) else Estimate
         try:
+            (kind,) = (kind for topic, kind in self.kinds.items() if topic_matches_sub(topic, message.topic))
             self.heard[message.topic] = msgspec.json.decode(message.payload, type=kind)
         except (ValueError, msgspec.MsgspecError, RecursionError):  # cleared, or not ours
             self.heard.pop(message.topic, None)
@@ -54,9 +55,8 @@ class Board:
 
 def watch(broker: Broker, machine: str | None = None, once: bool = False) -> None:
     """Redraw until interrupted. With `once`, or into a pipe, print one table and return."""
-    board = Board()
-    wanted = [topics.wear(topics.checked(machine, "machine") if machine else "+", "+"), topics.status("+")]
-    with broker.session(wanted, board.hear) as client:
+    board = Board(topics.checked(machine, "machine") if machine else "+")
+    with broker.session(list(board.kinds), board.hear) as client:
         if once or not sys.stdout.isatty():
             for _ in range(10):  # MQTT does not say when the retained messages end, so wait for a lull
                 count = board.count

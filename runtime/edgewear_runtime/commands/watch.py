@@ -1,16 +1,19 @@
+from typing import Any
+
 import click
+
+from edgewear_runtime.options import with_config
 
 
 @click.command()
-@click.option("--broker", required=True, metavar="mqtt://HOST:PORT")
+@with_config
 @click.option("--machine", help="Show only this machine.")
 @click.option("--once", is_flag=True, help="Print one table and end, as when the output is a pipe.")
-def command(broker: str, machine: str | None, once: bool) -> None:
+def command(read_config: Any, machine: str | None, once: bool) -> None:
     """Show a live table of tools, the most urgent first."""
     from contextlib import suppress
 
-    from edgewear_runtime.broker import Broker
     from edgewear_runtime.watch import watch
 
     with suppress(KeyboardInterrupt):
-        watch(Broker(broker), machine, once)
+        watch(read_config().broker, machine, once)

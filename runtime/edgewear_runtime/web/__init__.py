@@ -1,0 +1,1 @@
+"""The HTTP outlet: the live page, /metrics and /healthz."""
