@@ -35,10 +35,10 @@ def command(model: str, int8: bool, tolerance: float | None, tensorrt: bool, out
         engine = checked_engine(bundle) if tensorrt else None
     except InputError as error:
         raise InputError(f"{model}: {error}") from error
-    click.echo(report(loaded, bundle))
+    measured = report(loaded, bundle)
     bundle.save(path)
-    click.echo(f"Wrote {path} (model {bundle.id})")
+    click.echo(f"{measured}\nWrote {path} (model {bundle.id})")
     if engine:
         with replacing(f"{path}.engine") as scratch:
             scratch.write_bytes(engine.plan)
-        click.echo(f"Wrote {path}.engine ({engine.status})")
+        click.echo(f"Wrote {path}.engine, {engine.status}")

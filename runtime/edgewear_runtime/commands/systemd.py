@@ -1,0 +1,20 @@
+import click
+
+
+@click.command()
+@click.option("--config", default="/etc/edgewear/edgewear.toml", show_default=True, metavar="FILE")
+@click.option("--gpu", is_flag=True, help='Let the service reach the GPU. Implied by backend = "tensorrt".')
+@click.option("--install", is_flag=True, help="Write it to /etc/systemd/system in place of printing it.")
+def command(config: str, gpu: bool, install: bool) -> None:
+    """Print or install the service's systemd unit, with the paths of this install."""
+    from edgewear.console import note
+    from edgewear_runtime import unit
+
+    if install:
+        unit.install(config, gpu)
+        click.echo(f"Wrote {unit.UNIT_PATH}. To start it, now and at every boot:")
+        click.echo("  systemctl daemon-reload && systemctl enable --now edgewear")
+    else:
+        click.echo(unit.unit_text(config, gpu), nl=False)
+        for obstacle in unit.obstacles(config):
+            note(obstacle)
