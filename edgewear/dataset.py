@@ -1,33 +1,21 @@
-"""A data set: tool lives, pass by pass. `load_dataset` reads the folder that docs/datasets.md describes."""
+"""A data set: tool lives, pass by pass. docs/datasets.md describes the layouts that `load_dataset` reads."""
 
-import csv
-import math
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
 
+from edgewear.console import note
 from edgewear.errors import InputError
-from edgewear.readers import read_recording
+from edgewear.names import unit_key
+from edgewear.readers import ReadOptions, read_recording
+from edgewear.readers.signals import same_rate
 from edgewear.recording import Recording
-from edgewear.window import Window
 
 ENDINGS = ("worn", "broken", "scheduled", "running")
-
-
-class Settings(msgspec.Struct, forbid_unknown_fields=True):
-    """The keys of dataset.toml."""
-
-    sample_rate_hz: float | None = None
-    channels: tuple[str, ...] = ()
-    window: str = "whole"
-    wavelet: str = "db3"
-    conditions: tuple[str, ...] = ()
-    run_to_failure: bool = False
-    simulated: bool = False
 
 
 @dataclass(frozen=True)
@@ -38,6 +26,7 @@ class Pass:
     wear_um: float | None = None
     conditions: dict[str, float | str] = field(default_factory=dict)
     operation: str | None = None
+    group: str | None = None  # which part of the file, where one file holds several passes
 
 
 @dataclass(frozen=True)
@@ -59,12 +48,42 @@ class Dataset:
     conditions: tuple[str, ...] = ()
     run_to_failure: bool = False
     simulated: bool = False
+    units: tuple[str, ...] = ()  # per channel, "" where unknown; empty if none is known
+    options: ReadOptions = field(default_factory=ReadOptions)
 
-    def recording(self, of: Pass) -> Recording:
-        """The whole recording of a pass, with the set's channels in the set's order."""
+    def recording(self, of: Pass, window: str = "whole") -> Recording:
+        """The recording of a pass, or a window of it, with the set's channels in the set's order.
+
+        One whose rate or units are not the set's is refused.
+        """
+        recording = self.read(of, window)
+        if conflict := self.rate_conflict(recording) or self.unit_conflict(recording):
+            raise InputError(f"{recording.source}: {conflict}")
+        for oddity in recording.notes:
+            note(f"{recording.source}: {oddity}")
+        return replace(recording, rate_hz=self.rate_hz or recording.rate_hz)
+
+    def read(self, of: Pass, window: str = "whole") -> Recording:
+        """As `recording`, but as the file has it: nothing is compared with the rest of the set."""
         if of.file is None:
             raise InputError(f"{self.path}: is a feature table, and has no recordings")
-        return read_recording(of.file).select(self.channels)
+        options = msgspec.structs.replace(self.options, group=of.group or self.options.group)
+        return read_recording(of.file, options, window, self.channels)
+
+    def rate_conflict(self, recording: Recording) -> str | None:
+        if self.rate_hz and recording.rate_hz and not same_rate(recording.rate_hz, self.rate_hz):
+            ratio = recording.rate_hz / self.rate_hz
+            hint = "; if its times are not seconds, set time_unit" * any(
+                same_rate(ratio, r) for r in (1e-3, 1e-6)
+            )
+            return f"is sampled at {recording.rate_hz:g} Hz, but its set at {self.rate_hz:g} Hz{hint}"
+        return None
+
+    def unit_conflict(self, recording: Recording) -> str | None:
+        for channel, its, usual in zip(self.channels, recording.units, self.units, strict=False):
+            if its and usual and unit_key(its) != unit_key(usual):
+                return f"has {channel} in the unit {its}, but its set has it in {usual}"
+        return None
 
     def only(self, tools: Sequence[str]) -> "Dataset":
         lives = {life.tool: life for life in self.lives}
@@ -76,87 +95,12 @@ class Dataset:
         return self.only([life.tool for life in self.lives if life.tool != tool])
 
 
-def load_dataset(folder: str | Path, flutes: str = "mean") -> Dataset:
-    """Read passes.csv and dataset.toml. `flutes` is "mean" or "worst". Recordings are read on demand."""
-    from edgewear.kernels import NAMES
+def load_dataset(path: str | Path, flutes: str = "mean", *, strict: bool = True, **options: Any) -> Dataset:
+    """Read a folder with passes.csv, the PHM 2010 download, or NASA's mill.mat. Recordings wait until used.
 
-    folder = Path(folder)
-    sheet, toml = folder / "passes.csv", folder / "dataset.toml"
-    if not sheet.is_file():
-        raise InputError(f"{sheet}: no such file")
-    try:
-        settings = msgspec.toml.decode(toml.read_bytes(), type=Settings) if toml.exists() else Settings()
-        Window.parse(settings.window)
-    except (msgspec.MsgspecError, InputError) as error:
-        raise InputError(f"{toml}: {error}") from error
-    with sheet.open(newline="", encoding="utf-8-sig", errors="replace") as file:
-        header, *rows = list(csv.reader(file)) or [[]]
+    `flutes` is "mean" or "worst". `options` are those of `ReadOptions`, and go before dataset.toml's.
+    With `strict=False`, a missing recording is an error only once it is read.
+    """
+    from edgewear.layouts import load
 
-    table = [name.rpartition(".")[::2] for name in header if name.rpartition(".")[2] in NAMES]
-    for column in ("tool", "pass", *settings.conditions, *(() if table else ("file",))):
-        if column not in header:
-            raise InputError(f"{sheet}: has no column {column!r}")
-    channels = settings.channels or tuple(dict.fromkeys(channel for channel, _ in table))
-    features = tuple(name for name in NAMES if any(name == feature for _, feature in table))
-    labels = [name for name in header if re.fullmatch(r"wear_(um|mm)(_\d+)?", name)]
-
-    passes: dict[str, list[Pass]] = {}
-    endings: dict[str, str] = {}
-    for line, cells in enumerate(rows, 2):
-        place = f"{sheet}, line {line}"
-        if len(cells) != len(header):
-            raise InputError(f"{place}: has {len(cells)} values, but the header has {len(header)}")
-        row = dict(zip(header, cells, strict=True))
-        wear = [_number(row, name, place) * (1000 if "_mm" in name else 1) for name in labels if row[name]]
-        grid = [[_number(row, f"{channel}.{name}", place) for name in features] for channel in channels]
-        passes.setdefault(row["tool"], []).append(
-            Pass(
-                number=int(_number(row, "pass", place)),
-                file=None if table else folder / row["file"],
-                features=np.array(grid) if table else None,
-                wear_um=(max(wear) if flutes == "worst" else sum(wear) / len(wear)) if wear else None,
-                conditions={name: _condition(row[name]) for name in settings.conditions if row[name]},
-                operation=row.get("operation") or None,
-            )
-        )
-        if ended := row.get("ended"):
-            if ended not in ENDINGS:
-                raise InputError(f"{place}: ended is {ended!r}, not one of {', '.join(ENDINGS)}")
-            endings[row["tool"]] = ended
-    if not passes:
-        raise InputError(f"{sheet}: lists no passes")
-
-    usual_ending = "worn" if settings.run_to_failure else None
-    lives = tuple(
-        Life(tool, tuple(sorted(listed, key=lambda p: p.number)), endings.get(tool, usual_ending))
-        for tool, listed in passes.items()
-    )
-    first_file = lives[0].passes[0].file
-    return Dataset(
-        path=folder,
-        lives=lives,
-        channels=channels or (read_recording(first_file).channels if first_file else ()),
-        rate_hz=settings.sample_rate_hz,
-        window=settings.window,
-        wavelet=settings.wavelet,
-        features=features,
-        conditions=settings.conditions,
-        run_to_failure=settings.run_to_failure,
-        simulated=settings.simulated,
-    )
-
-
-def _number(row: dict[str, str], column: str, place: str) -> float:
-    if column not in row:
-        return math.nan
-    value = _condition(row[column])
-    if isinstance(value, str) or not math.isfinite(value):
-        raise InputError(f"{place}: {column} is {row[column]!r}, not a number")
-    return value
-
-
-def _condition(text: str) -> float | str:
-    try:
-        return float(text)
-    except ValueError:
-        return text
+    return load(Path(path), flutes, strict, options)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from edgewear.errors import InputError
+from edgewear.names import name_key, split_unit
 
 
 @dataclass(frozen=True)
@@ -14,6 +15,9 @@ class Recording:
     samples: np.ndarray  # channels x samples
     names: tuple[str, ...] | None = None  # None where the file does not name its channels
     rate_hz: float | None = None
+    units: tuple[str, ...] = ()  # per channel, "" where the file states none
+    length: int = 0  # samples in the whole file, of which `samples` may be a window
+    notes: tuple[str, ...] = ()  # what is odd about the file, such as a gap in its time column
 
     @property
     def channels(self) -> tuple[str, ...]:
@@ -21,23 +25,31 @@ class Recording:
 
     def select(self, channels: Sequence[str]) -> "Recording":
         """These channels in this order: by name where the file has names, else by position."""
-        if self.names is None:
-            if len(channels) != len(self.samples):
-                raise InputError(
-                    f"{self.source}: has {len(self.samples)} channels, "
-                    f"but {len(channels)} are expected ({', '.join(channels)})"
-                )
-            return replace(self, names=tuple(channels))
-        if tuple(channels) == self.names:
-            return self
-        rows = match_channels(self.names, channels, self.source)
-        return replace(self, samples=self.samples[rows], names=tuple(channels))
+        rows = pick_channels(self.names, len(self.samples), channels, self.source)
+        units = tuple(self.units[row] for row in rows) if self.units else ()
+        return replace(self, samples=self.samples[rows], names=tuple(channels), units=units)
+
+
+def pick_channels(
+    names: Sequence[str] | None, count: int, wanted: Sequence[str], source: object
+) -> list[int]:
+    """As `match_channels`, but by position where there are no names."""
+    if names is not None:
+        return match_channels(names, wanted, source)
+    if len(wanted) != count:
+        raise InputError(
+            f"{source}: has {count} channels, but {len(wanted)} are expected ({', '.join(wanted)})"
+        )
+    return list(range(count))
 
 
 def match_channels(present: Sequence[str], wanted: Sequence[str], source: object) -> list[int]:
-    """Where each wanted channel is among those present, ignoring letter case."""
-    rows = {name.casefold(): row for row, name in enumerate(present)}
-    for name in wanted:
-        if name.casefold() not in rows:
-            raise InputError(f"{source}: has no channel {name!r}; it has {', '.join(present)}")
-    return [rows[name.casefold()] for name in wanted]
+    """Where each wanted channel is among those present, ignoring letter case, spacing and a unit."""
+    rows = {name_key(split_unit(name)[0]): row for row, name in enumerate(present)}
+    rows |= {name_key(name): row for row, name in enumerate(present)}
+    found = [rows.get(name_key(name), rows.get(name_key(split_unit(name)[0]))) for name in wanted]
+    if None in found:
+        raise InputError(
+            f"{source}: has no channel {wanted[found.index(None)]!r}; it has {', '.join(present)}"
+        )
+    return [row for row in found if row is not None]

@@ -1,41 +1,66 @@
-"""Files to recordings."""
+"""Files to recordings. To add a format, list its signals for `signals.assemble`, and name it in `FORMATS`."""
 
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 
-import numpy as np
-
 from edgewear.errors import InputError
+from edgewear.names import natural_key
+from edgewear.readers.options import ReadOptions, Request
 from edgewear.recording import Recording
 
+__all__ = ["FORMATS", "ReadOptions", "find_recordings", "read_recording"]
 
-def read_recording(path: str | Path) -> Recording:
-    """Read a CSV, gzipped CSV or NumPy file whose columns are channels."""
+# What a format is called, its reader, and its suffixes. A reader is imported when it is first needed.
+FORMATS = (
+    ("text", "delimited.read", ".csv .tsv .txt .lvm .dat .asc .gz"),
+    ("TDMS", "tdms.read", ".tdms"),
+    ("MATLAB", "matlab.read", ".mat"),
+    ("HDF5", "hdf5.read", ".h5 .hdf5 .hdf"),
+    ("Parquet", "arrays.read_parquet", ".parquet .pq"),
+    ("NumPy", "arrays.read_npy", ".npy"),
+    ("NumPy", "arrays.read_npz", ".npz"),
+    ("WAV", "arrays.read_wav", ".wav"),
+)
+_BY_SUFFIX = {suffix: (kind, reader) for kind, reader, suffixes in FORMATS for suffix in suffixes.split()}
+
+
+def read_recording(
+    path: str | Path, options: ReadOptions | None = None, window: str = "whole", channels: Sequence[str] = ()
+) -> Recording:
+    """Read a recording in any format of docs/recordings.md. A suffix that is not listed there means text.
+
+    With `window` or `channels`, only that part is returned and, where the format allows, only that part is
+    read. A window that runs past the end gives the samples that there are: compare with `Recording.length`.
+    """
     path = Path(path)
     if not path.is_file():
-        raise InputError(f"{path}: no such file")
-    recording = _read_numpy(path) if path.suffix.lower() == ".npy" else _read_text(path)
-    if not np.isfinite(recording.samples).all():
-        sample, channel = np.argwhere(~np.isfinite(recording.samples.T))[0]
-        raise InputError(
-            f"{path}: row {sample + 1} of channel {recording.channels[channel]} is empty, NaN or infinite"
-        )
-    return recording
+        raise InputError(f"{path}: {'is a folder, not a file' if path.is_dir() else 'no such file'}")
+    kind, reader = _BY_SUFFIX.get(path.suffix.lower(), _BY_SUFFIX[".csv"])
+    module, _, function = reader.partition(".")
+    read = getattr(import_module(f"edgewear.readers.{module}"), function)
+    with reading(path, kind):
+        return read(Request(path, options or ReadOptions(), window, tuple(channels)))
 
 
-def _read_numpy(path: Path) -> Recording:
+@contextmanager
+def reading(path: Path, kind: str) -> Iterator[None]:
+    """Given a damaged file, the formats' libraries raise anything at all. Make it a message."""
     try:
-        return Recording(str(path), np.atleast_2d(np.load(path).T).astype(np.float64, order="C"))
-    except (ValueError, EOFError) as error:
-        raise InputError(f"{path}: is not a NumPy array of numbers ({error})") from error
+        yield
+    except (InputError, ImportError):
+        raise
+    except Exception as error:
+        cause = str(error).partition("\n")[0][:200] or type(error).__name__
+        raise InputError(f"{path}: cannot be read as a {kind} file: {cause}") from error
 
 
-def _read_text(path: Path) -> Recording:
-    import polars as pl
-
-    try:
-        first = pl.read_csv(path, has_header=False, n_rows=1, infer_schema=False).row(0)
-        named = pl.Series(first).cast(pl.Float64, strict=False).has_nulls()
-        table = pl.read_csv(path, has_header=named, schema_overrides=[pl.Float64] * len(first))
-    except pl.exceptions.PolarsError as error:
-        raise InputError(f"{path}: {str(error).splitlines()[0]}") from error
-    return Recording(str(path), table.to_numpy(order="fortran").T, first if named else None)
+def find_recordings(folder: Path) -> list[Path]:
+    """Files with a recording's suffix in and below a folder, cut10 after cut9. Hidden ones are left out."""
+    found = []
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
+        found += [Path(parent, name) for name in files if not name.startswith((".", "~$"))]
+    return sorted((path for path in found if path.suffix.lower() in _BY_SUFFIX), key=natural_key)

@@ -1,0 +1,41 @@
+"""Flags that several commands share. `reading_options` gives the keyword arguments of `ReadOptions`."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_RECORDINGS = (
+    click.option("--group", metavar="NAME", help="Which group or rate of a file that holds several."),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, where it is in doubt."),
+    click.option("--encoding", metavar="NAME", help="Of text that is not Unicode or Windows-1252."),
+    click.option(
+        "--time-unit", type=click.Choice(["s", "ms", "us", "ns"]), help="Of a time column with none."
+    ),
+)
+_WEAR = (
+    click.option("--wear-unit", type=click.Choice(["um", "mm", "in"]), help="Of a wear column with none."),
+    click.option("--wear-column", metavar="NAME", help="Which column is the wear, where it is in doubt."),
+)
+
+
+def _adding(*options: Callable[[Any], Any]) -> Callable[[Function], Function]:
+    def add(function: Function) -> Function:
+        for option in reversed(options):
+            function = option(function)
+        return function
+
+    return add
+
+
+recording_options = _adding(*_RECORDINGS)
+reading_options = _adding(*_RECORDINGS, *_WEAR)
+rate_option = click.option(
+    "--rate", type=click.FloatRange(0, min_open=True), metavar="HZ", help="Where the files state none."
+)
+table_options = _adding(
+    click.option("--csv", "as_csv", is_flag=True, help="CSV on standard output."),
+    click.option("-o", "--output", metavar="FILE", help="Write a .csv or .parquet file."),
+)

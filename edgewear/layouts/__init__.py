@@ -1,0 +1,66 @@
+"""The ways in which a data set can lie on disk."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from edgewear.dataset import Dataset
+from edgewear.errors import InputError
+from edgewear.layouts import folder, published
+from edgewear.layouts.settings import read_settings
+
+T = TypeVar("T")
+
+
+def load(path: Path, flutes: str, strict: bool, options: Mapping[str, Any]) -> Dataset:
+    if flutes not in ("mean", "worst"):
+        raise InputError(f"flutes is {flutes!r}, not 'mean' or 'worst'")
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder")
+    home = path if path.is_dir() else path.parent
+    settings = read_settings(home, options)
+    sheet = folder.find_file(path, "passes.csv") if path.is_dir() else path
+    if sheet and sheet.suffix.lower() != ".mat":
+        dataset = folder.load(sheet, settings, flutes, strict)
+    elif mill := sheet or folder.find_file(path, "mill.mat"):
+        dataset = published.nasa_mill(mill, settings)
+    elif not (dataset := published.phm_2010(path, settings, flutes)).lives:
+        raise InputError(f"{path / 'passes.csv'}: no such file; `edgewear init` writes one from recordings")
+    return dataset if dataset.features else _completed(dataset, strict)
+
+
+def _completed(dataset: Dataset, strict: bool) -> Dataset:
+    """Take what dataset.toml leaves out from three recordings, so that one odd file is outvoted."""
+    passes = [each for life in dataset.lives for each in life.passes]
+    first_choices = list(dict.fromkeys([0, len(passes) // 2, len(passes) - 1]))
+    recordings, faults = [], []
+    for i in first_choices + [i for i in range(min(len(passes), 10)) if i not in first_choices]:
+        try:
+            recordings.append(dataset.read(passes[i], "0:100000"))
+        except InputError as error:
+            faults.append(error)
+        if len(recordings) == 3:
+            break
+    if not recordings and strict:
+        raise faults[0]
+
+    named = _usual(each.names for each in recordings)
+    channels = dataset.channels or named or _usual(each.channels for each in recordings) or ()
+    units = []
+    for recording in recordings:
+        with suppress(InputError):
+            units.append(recording.select(channels).units)
+    return replace(
+        dataset,
+        channels=channels,
+        rate_hz=dataset.rate_hz or _usual(each.rate_hz for each in recordings),
+        units=dataset.units or tuple(_usual(stated) or "" for stated in zip(*units, strict=True)),
+    )
+
+
+def _usual(values: Iterable[T]) -> T | None:
+    counted = Counter(filter(None, values)).most_common(1)
+    return counted[0][0] if counted else None

@@ -1,0 +1,173 @@
+"""edgewear's own layout: passes.csv, which lists recordings or holds a feature table."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from edgewear.dataset import ENDINGS, Dataset, Life, Pass
+from edgewear.errors import InputError
+from edgewear.kernels import NAMES
+from edgewear.layouts.settings import Settings
+from edgewear.layouts.wear import WearColumns, is_wear
+from edgewear.names import name_key, split_unit
+from edgewear.readers.numbers import is_number
+from edgewear.readers.sheet import Sheet, is_nothing, read_sheets
+from edgewear.readers.table import Row
+from edgewear.recording import match_channels
+
+_COLUMNS = ("tool", "pass", "file", "ended", "operation")
+
+
+def load(path: Path, settings: Settings, flutes: str, strict: bool) -> Dataset:
+    sheets = read_sheets(path, lambda label: _role(label, settings), settings)
+    if not sheets or not (sheet := sheets[0]).rows:
+        raise InputError(f"{path}: lists no passes")
+    lives, number = _rows_by_tool(sheet), sheet.require("pass")
+    channels, features, cells = _feature_columns(sheet, settings)
+    file = None if features else sheet.require("file")
+    wear, operation = WearColumns.of(sheet, settings), sheet.column("operation")
+    conditions = {name: _condition(sheet, name) for name in settings.conditions}
+
+    def recording(row: Row, column: int) -> Path:
+        written = sheet.text(row, column)
+        if (found := find_file(path.parent, written)) is None and strict:
+            raise sheet.fault(row, column, f"{path.parent / written}: no such file")
+        return found or path.parent / written
+
+    def grid(row: Row) -> np.ndarray:
+        values = np.full((len(channels), len(features)), np.nan)
+        for cell, column in cells.items():
+            values[cell] = sheet.number(row, column)
+        return values
+
+    def read_pass(row: Row) -> Pass:
+        return Pass(
+            number=sheet.pass_number(row, number),
+            file=None if file is None else recording(row, file),
+            features=grid(row) if features else None,
+            wear_um=wear.wear_um(row, flutes),
+            conditions={name: value for name, read in conditions.items() if (value := read(row)) is not None},
+            operation=None if operation is None else row.cells[operation] or None,
+        )
+
+    usual_ending = "worn" if settings.run_to_failure else None
+    listed = [
+        Life(tool, tuple(map(read_pass, rows)), _ending(sheet, rows) or usual_ending)
+        for tool, rows in lives.items()
+    ]
+    return replace(settings.dataset(path.parent, listed), channels=channels, features=features)
+
+
+def find_file(folder: Path, written: str) -> Path | None:
+    """The file that a path means, though it was written on Windows: backslashes, any letter case, a drive."""
+    if (folder / written).is_file():
+        return folder / written
+    parts = [part for part in re.split(r"[\\/]", written) if part not in ("", ".")]
+    # Of a path from another computer, only the end can be right; never the name alone, which tools share.
+    is_foreign = re.match(r"[A-Za-z]:|\\\\", written)
+    starts = [
+        i
+        for i in range(len(parts))
+        if not i or (is_foreign and (i < len(parts) - 1 or _same(parts[i - 1], folder.resolve().name)))
+    ]
+    for start in starts:
+        found = [folder]
+        for part in parts[start:]:
+            found = [each for parent in found if parent.is_dir() for each in _children(parent, part)]
+        if len(found) == 1 and found[0].is_file():
+            return found[0]
+    return None
+
+
+def _children(folder: Path, name: str) -> list[Path]:
+    exact = folder / name
+    return [exact] if exact.exists() else [each for each in folder.iterdir() if _same(each.name, name)]
+
+
+def _same(one: str, other: str) -> bool:
+    return name_key(one) == name_key(other)
+
+
+def _role(label: str, settings: Settings) -> str | None:
+    key = name_key(label)
+    for name in (*_COLUMNS, *settings.conditions):
+        if name_key(name) in (key, name_key(split_unit(label)[0])):
+            return name
+    if "." in key and key.rpartition(".")[2] in NAMES:
+        return key
+    return "wear" if is_wear(label, settings) else None
+
+
+def _rows_by_tool(sheet: Sheet) -> dict[str, list[Row]]:
+    """Tools in the order of their first rows, and each tool's rows by pass."""
+    tool, number = sheet.require("tool"), sheet.require("pass")
+    spellings: dict[str, str] = {}
+    lives: dict[str, dict[int, Row]] = {}
+    for row in sheet.rows:
+        name = spellings.setdefault(name_key(sheet.text(row, tool)), row.cells[tool])
+        first = lives.setdefault(name, {}).setdefault(sheet.pass_number(row, number), row)
+        if first is not row:
+            raise sheet.fault(
+                row, number, f"pass {row.cells[number]} of {name} is repeated from line {first.line}"
+            )
+    return {name: [rows[n] for n in sorted(rows)] for name, rows in lives.items()}
+
+
+def _feature_columns(
+    sheet: Sheet, settings: Settings
+) -> tuple[tuple[str, ...], tuple[str, ...], dict[tuple[int, int], int]]:
+    """The channels, the features, and the column that fills each cell of a pass's grid."""
+    found = {
+        sheet.require(role): (sheet.labels[i].rpartition(".")[0].strip(), role.rpartition(".")[2])
+        for i, role in enumerate(sheet.roles)
+        if role and "." in role and role not in settings.conditions
+    }
+    if not found:
+        return settings.channels, (), {}
+    present = tuple({name_key(channel): channel for channel, _ in found.values()}.values())
+    channels = settings.channels or present
+    rows = {
+        name_key(present[i]): row for row, i in enumerate(match_channels(present, channels, sheet.source))
+    }
+    used = {
+        column: (rows[name_key(channel)], name)
+        for column, (channel, name) in found.items()
+        if name_key(channel) in rows
+    }
+    features = tuple(name for name in NAMES if any(name == each for _, each in used.values()))
+    return channels, features, {(row, features.index(name)): column for column, (row, name) in used.items()}
+
+
+def _condition(sheet: Sheet, name: str) -> Callable[[Row], float | str | None]:
+    """A condition is numbers or words throughout: `1045` is a word if other tools cut `Ti64`."""
+    column = sheet.require(name)
+    cells = [row.cells[column] for row in sheet.rows if not is_nothing(row.cells[column])]
+    # Among numbers, a lone word or `0.5 mm` is a slip of the hand, and is reported.
+    words = [cell for cell in cells if not is_number(cell.split()[0])]
+    is_words = len(words) > 1 or not any(map(is_number, cells))
+    spellings = {name_key(cell): cell for cell in reversed(cells)}
+
+    def read(row: Row) -> float | str | None:
+        if is_nothing(cell := row.cells[column]) and not (is_words and cell.lower() == "none"):
+            return None
+        return spellings.get(name_key(cell), cell) if is_words else sheet.number(row, column)
+
+    return read
+
+
+def _ending(sheet: Sheet, rows: list[Row]) -> str | None:
+    if (column := sheet.column("ended")) is None:
+        return None
+    last = rows[-1].cells[column].lower()
+    for row in rows:
+        ended = row.cells[column].lower()
+        if ended and ended not in ENDINGS:
+            raise sheet.fault(row, column, f"{row.cells[column]!r} is not one of {', '.join(ENDINGS)}")
+        if ended not in ("", last, "running"):
+            raise sheet.fault(
+                row, column, f"belongs on the tool's last pass, which is on line {rows[-1].line}"
+            )
+    return last or None

@@ -1,0 +1,71 @@
+"""NumPy, Parquet and WAV files."""
+
+import warnings
+from functools import lru_cache
+
+import numpy as np
+
+from edgewear.errors import InputError
+from edgewear.names import split_unit
+from edgewear.readers import clock
+from edgewear.readers.options import Request
+from edgewear.readers.signals import Signal, assemble
+from edgewear.readers.text import check_archive
+from edgewear.readers.tree import signals_in
+from edgewear.recording import Recording
+
+
+def read_npy(request: Request) -> Recording:
+    array = np.lib.format.open_memmap(request.path, "r")
+    if array.dtype.kind not in "iufbcV":
+        raise InputError(f"{request.path}: holds {array.dtype}, not numbers")
+    return assemble(signals_in({"": array}, request), request)
+
+
+def read_npz(request: Request) -> Recording:
+    check_archive(request.path)
+    with np.load(request.path) as archive:
+        return assemble(signals_in(dict(archive), request), request)
+
+
+def read_parquet(request: Request) -> Recording:
+    import polars as pl
+
+    table = pl.scan_parquet(request.path, glob=False)
+    length = table.select(pl.len()).collect().item()
+    rate_hz = clock.stated_rate(pl.read_parquet_metadata(request.path))
+
+    @lru_cache(maxsize=1)
+    def block(start: int, stop: int) -> pl.DataFrame:
+        rows = table.slice(start, stop - start).collect()
+        return rows.cast({pl.Decimal: pl.Float64, pl.Time: pl.Duration})
+
+    signals = []
+    for column, kind in table.collect_schema().items():
+        name, unit = split_unit(column.strip())
+        if kind.is_temporal():
+            name, unit = "time", "s"
+        elif column.startswith("__index_level") or not (kind.is_numeric() or kind == pl.Boolean):
+            continue
+        read = lambda span, column=column: block(span.start, span.stop)[column].to_numpy()  # noqa: E731
+        signals.append(Signal("" if name.isdigit() else name, length, read, unit, rate_hz))
+    return assemble(signals, request)
+
+
+def read_wav(request: Request) -> Recording:
+    """Whole numbers are scaled so that full scale is 1, whatever the bit depth."""
+    from scipy.io import wavfile
+
+    with request.path.open("rb") as file, warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        rate_hz, frames = wavfile.read(file)
+    frames = frames.reshape(len(frames), -1)
+    # SciPy puts 24 bits at the top of 32, and 8-bit sound alone is unsigned.
+    full_scale = 1.0 if frames.dtype.kind == "f" else 2.0 ** (8 * frames.itemsize - 1)
+    zero = frames.dtype.kind == "u"
+    signals = [
+        Signal("", len(frames), lambda span, row=row: row[span] / full_scale - zero, "", float(rate_hz))  # type: ignore[misc]
+        for row in frames.T
+    ]
+    cut_off = any("EOF" in str(warning.message) for warning in caught)
+    return assemble(signals, request, ["it is shorter than its header says"] * cut_off)

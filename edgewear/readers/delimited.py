@@ -1,0 +1,182 @@
+"""Recordings as text: CSV, TSV and exports with settings above the table, such as DynoWare's.
+
+polars reads the samples. Where it cannot, they are read cell by cell, which finds the line at fault.
+"""
+
+import math
+import re
+from array import array
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from edgewear.errors import InputError
+from edgewear.names import name_key
+from edgewear.readers import clock, table
+from edgewear.readers.numbers import Numbers, is_number
+from edgewear.readers.options import Request
+from edgewear.readers.signals import Signal, assemble
+from edgewear.readers.table import Layout, Row
+from edgewear.readers.text import read_text
+from edgewear.recording import Recording
+
+_CLOCK_TIME = r"(\d{1,2}):(\d\d):(\d\d(?:[.,]\d+)?)"
+
+
+def read(request: Request) -> Recording:
+    path, text = request.path, read_text(request.path, request.options.encoding)
+    if text.startswith("LabVIEW Measurement"):
+        from edgewear.readers.lvm import read_segments
+
+        return read_segments(text, request)
+    layout = table.sniff(text, path, request.options.decimal)
+    columns, notes = read_columns(text, layout, request)
+    settings = dict(_settings(layout.above))
+    rate_hz = clock.stated_rate(settings)
+    signals = [
+        Signal(name, len(columns[i]), columns[i].__getitem__, unit, rate_hz)
+        for i, (name, unit) in enumerate(_clocks_named(layout))
+        if i in columns
+    ]
+    stated = settings.get("samples per channel", "")
+    if stated.isdigit() and signals and signals[0].length < int(stated):
+        notes.append(f"it has {signals[0].length} samples, but its header says {stated}")
+    return assemble(signals, request, notes)
+
+
+def read_columns(
+    text: str, layout: Layout, request: Request, may_end_early: bool = False
+) -> tuple[dict[int, np.ndarray], list[str]]:
+    """The columns that hold numbers or times of day, by position, and notes on those left out."""
+    path = request.path
+    if not layout.sample:
+        return {}, []
+    sample = [row.cells for row in table.body(layout, layout.sample, path)]
+    kinds = [
+        _kind([cells[i] for cells in sample if cells[i]], label) for i, label in enumerate(layout.labels)
+    ]
+    numeric = [i for i, kind in enumerate(kinds) if kind == "number"]
+
+    def rows() -> Iterator[Row]:
+        return table.body(layout, table.split(text, layout.separator, path, layout.sample[0]), path)
+
+    # Looking for a decimal mark that is not there would take every row.
+    marks = ".," if layout.separator != "," or layout.split_numbers else '"'
+    is_marked = any(text.find(mark, layout.sample[0].offset) >= 0 for mark in marks)
+    cells = ((row.line, [row.cells[i] for i in numeric]) for row in rows())
+    numbers = Numbers.of(cells, layout.separator, request.options.decimal, path) if is_marked else Numbers()
+    frame = _by_library(text, layout, numeric, numbers)
+    if frame is None:
+        frame = _by_cell(rows(), layout, kinds, numbers, path, may_end_early)
+
+    columns, notes = {}, []
+    for i, kind in enumerate(kinds):
+        if kind == "clock":
+            columns[i] = _seconds(frame[str(i)])
+        elif kind == "number" and len(values := frame[str(i)].drop_nulls()):
+            columns[i] = values.to_numpy()
+        elif kind == "text" and not request.channels:
+            notes.append(f"its column {layout.labels[i] or i + 1} holds text, and was left out")
+    return columns, notes
+
+
+def _kind(cells: list[str], label: str) -> str:
+    if name_key(label) in ("comment", "comments", "date"):
+        return "remark"
+    if cells and not any(map(is_number, cells)):
+        if re.search(_CLOCK_TIME, cells[0]):
+            return "clock"
+        # `12 N` and `#VALUE!` are damaged numbers, to be reported. Words and dates are not.
+        if label and not re.fullmatch(r"[-+(]?[\d.,]+ ?\D*|#.*", cells[0]):
+            return "text"
+    return "number"
+
+
+def _by_library(text: str, layout: Layout, numeric: list[int], numbers: Numbers) -> pl.DataFrame | None:
+    """None unless every row is in order."""
+    first, separator = layout.sample[0], layout.separator
+    content = text[first.offset :].encode()
+    if layout.split_numbers or (numbers.thousands and (b"," if numbers.decimal == "." else b".") in content):
+        return None
+    if separator == table.SPACES:
+        content = b"\n".join(b" ".join(line.split()) for line in content.splitlines())
+    width = len(layout.labels)
+    schema = {str(i): pl.Float64 if i in numeric else pl.String for i in range(max(width, len(first.cells)))}
+    try:
+        frame = pl.read_csv(
+            content,
+            has_header=False,
+            separator=separator,
+            schema=schema,
+            decimal_comma=numbers.decimal == ",",
+        )
+    except pl.exceptions.PolarsError:
+        return None
+    if any(frame.null_count().row(0)):
+        frame = frame.filter(pl.any_horizontal(pl.all().is_not_null()))
+    for i, column in enumerate(frame):
+        is_empty = column.null_count() == len(frame)
+        is_faulty = i in numeric and (column.has_nulls() or not math.isfinite(column.sum()))
+        if not is_empty and (i >= width or is_faulty):
+            return None
+    return frame
+
+
+def _by_cell(
+    rows: Iterator[Row], layout: Layout, kinds: list[str], numbers: Numbers, path: Path, may_end_early: bool
+) -> pl.DataFrame:
+    values = {i: array("d") for i, kind in enumerate(kinds) if kind == "number"}
+    times: dict[int, list[str]] = {i: [] for i, kind in enumerate(kinds) if kind == "clock"}
+    first_empty: dict[int, int] = {}
+    count = 0
+
+    def fault(line: int, i: int, cause: str) -> InputError:
+        return InputError(f"{path}, line {line}, column {layout.labels[i] or i + 1}: {cause}")
+
+    for line, cells, _ in rows:
+        count += 1
+        for i, column in values.items():
+            if not cells[i]:
+                first_empty.setdefault(i, line)
+                continue
+            if i in first_empty:
+                raise fault(first_empty[i], i, "is empty")
+            try:
+                column.append(numbers.parse(cells[i]))
+                if not math.isfinite(column[-1]):
+                    raise ValueError("NaN" if math.isnan(column[-1]) else "infinite")
+            except ValueError as error:
+                raise fault(line, i, f"{cells[i][:40]!r} is {error}") from None
+        for i, texts in times.items():
+            texts.append(cells[i])
+    for i, line in first_empty.items():
+        if values[i] and not may_end_early:
+            raise fault(line, i, "is empty")
+    filled = {str(i): pl.Series(np.array(v)).extend_constant(None, count - len(v)) for i, v in values.items()}
+    return pl.DataFrame(filled | {str(i): texts for i, texts in times.items()})
+
+
+def _seconds(stamps: pl.Series) -> np.ndarray:
+    """Only the time of day is read, since the order of day and month is anyone's guess."""
+    parts = stamps.str.extract_groups(_CLOCK_TIME).struct.unnest()
+    seconds = parts.select(pl.all().str.replace(",", ".").cast(float)).to_numpy() @ [3600, 60, 1]
+    return np.unwrap(seconds, period=86_400)
+
+
+def _clocks_named(layout: Layout) -> Iterator[tuple[str, str]]:
+    for i, column in enumerate(layout.columns):
+        is_stamp = not layout.split_numbers and re.search(
+            _CLOCK_TIME, "".join(layout.sample[0].cells[i : i + 1])
+        )
+        yield ("time", "s") if is_stamp else column
+
+
+def _settings(rows: list[Row]) -> Iterator[tuple[str, str]]:
+    """Labels and values of lines like `Sampling rate [Hz]:,25000` and `# fs = 10 kHz`."""
+    for row in rows:
+        if match := re.fullmatch(r"[#\s]*([^\d:=]+?)[\s:=]+(\d.*?)\s*", " ".join(row.cells)):
+            value = re.sub(r"(?<=\d)[ ,](?=\d)", ".", match[2])
+            if not re.match(r"[1-9]\d{0,2}\.\d{3}\b", value):  # 25.000 may be 25 or 25000
+                yield name_key(match[1]), value

@@ -1,0 +1,72 @@
+"""MATLAB files. Version 7.3 is HDF5 inside; SciPy reads the rest."""
+
+import math
+import warnings
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from edgewear.errors import InputError
+from edgewear.readers import reading
+from edgewear.readers.options import MOST_BYTES, MOST_VALUES, Request
+from edgewear.readers.signals import assemble
+from edgewear.readers.tree import plain, signals_in
+from edgewear.recording import Recording
+
+OBJECTS = "is a MATLAB object, such as a table, which only MATLAB reads; save it as arrays or a struct"
+
+
+def read(request: Request) -> Recording:
+    return assemble(signals_in(variables(request.path), request), request)
+
+
+def structs(path: Path, *fields: str) -> dict[str, dict[str, float]]:
+    """These scalar fields of each struct that has them all, by the struct's group name."""
+    with reading(path, "MATLAB"):
+        return {
+            name: {field: float(plain(node[field])) for field in fields}
+            for name, node in variables(path).items()
+            if isinstance(node, dict) and node.keys() >= set(fields)
+        }
+
+
+def variables(path: Path) -> dict[str, Any]:
+    """The file as a tree. The elements of a struct array or cell array `x` are `x(1)`, `x(2)`, ..."""
+    with path.open("rb") as file:
+        if file.read(10) == b"MATLAB 7.3" or (file.seek(512) and file.read(4) == b"\x89HDF"):
+            from edgewear.readers.hdf5 import open_tree
+
+            return open_tree(path)
+    stat = path.stat()
+    return _load(path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+
+
+@lru_cache(maxsize=1)  # one file may hold every pass of a data set
+def _load(path: Path, size: int, *_changed: int) -> dict[str, Any]:
+    import scipy.io
+
+    if size > MOST_BYTES or sum(math.prod(shape) for _, shape, _ in scipy.io.whosmat(path)) > MOST_VALUES:
+        raise InputError(
+            f"{path}: is past the limit of {MOST_BYTES >> 30} GB or {MOST_VALUES:,} values; "
+            "save it with -v7.3, which can be read a window at a time"
+        )
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        loaded = scipy.io.loadmat(path, simplify_cells=True)
+    found = {name: value for name, value in loaded.items() if not name.startswith("__")}
+    if found and all(isinstance(value, scipy.io.matlab.MatlabOpaque) for value in found.values()):
+        raise InputError(f"{path}: its variable {OBJECTS}")
+    return _branch(found)
+
+
+def _branch(struct: dict[str, Any]) -> dict[str, Any]:
+    branch: dict[str, Any] = {}
+    for name, value in struct.items():
+        is_cells = isinstance(value, list) or (isinstance(value, np.ndarray) and value.dtype == object)
+        if is_cells and any(isinstance(cell, dict) or np.size(cell) > 1 for cell in value):
+            branch |= _branch({f"{name}({i})": cell for i, cell in enumerate(value, 1)})
+        else:
+            branch[name] = _branch(value) if isinstance(value, dict) else value
+    return branch

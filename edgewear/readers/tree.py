@@ -1,0 +1,141 @@
+"""Signals in nested variables, as MATLAB, HDF5 and NumPy files hold them.
+
+A branch is a dict. Its scalars and texts describe the arrays beside and below them: rate, names and units.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from edgewear.errors import InputError
+from edgewear.names import split_unit, words
+from edgewear.readers import clock
+from edgewear.readers.options import MOST_CHANNELS, Request
+from edgewear.readers.signals import Signal
+
+DEEPEST = 32
+_NAMES = ("channelnames", "channels", "columnnames", "columns", "names", "labels", "variablenames", "header")
+_UNITS = ("units", "unit", "channelunits", "unitstring")
+_ANONYMOUS = ("data", "values", "value", "signal", "samples")
+
+
+@dataclass(frozen=True)
+class Array:
+    """Anything that has a shape and a dtype, and reads only what is sliced from it."""
+
+    data: Any
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+
+
+def signals_in(branch: Mapping[str, Any], request: Request) -> list[Signal]:
+    return list(_walk(branch, (), None, request))
+
+
+def _walk(
+    branch: Mapping[str, Any], trail: tuple[str, ...], rate_hz: float | None, request: Request
+) -> Iterator[Signal]:
+    if len(trail) > DEEPEST:
+        raise InputError(f"{request.path}: its variables nest deeper than the limit of {DEEPEST}")
+    arrays = {name: array for name, node in branch.items() if (array := _array(node))}
+    children = {name: node for name, node in branch.items() if isinstance(node, Mapping)}
+    facts = {
+        name: plain(node) for name, node in branch.items() if name not in arrays and name not in children
+    }
+    for child in children.values():  # a struct of settings, such as `info`, describes its neighbours
+        if not any(_array(node) or isinstance(node, Mapping) for node in child.values()):
+            facts = {name: plain(node) for name, node in child.items()} | facts
+    rate_hz = clock.stated_rate(facts) or rate_hz
+
+    found = [
+        replace(signal, group="/".join(trail), rate_hz=signal.rate_hz or rate_hz)
+        for name, array in arrays.items()
+        for signal in _columns(name, array, facts, request)
+    ]
+    channels = [signal for signal in found if clock.time_unit(signal.name, signal.unit) is None]
+    if trail and len(channels) == 1 and channels[0].name.lower() in _ANONYMOUS:  # a branch for each channel
+        name = str(_fact(facts, "name", "label", "title") or trail[-1])
+        found = [
+            replace(signal, group="/".join(trail[:-1]), name=name if signal is channels[0] else signal.name)
+            for signal in found
+        ]
+    yield from found
+    for name, child in children.items():
+        yield from _walk(child, (*trail, name), rate_hz, request)
+
+
+def _columns(name: str, array: Array, beside: Mapping[str, Any], request: Request) -> Iterator[Signal]:
+    data, own = array.data, {key: plain(value) for key, value in array.attributes.items()}
+    rate_hz = clock.stated_rate(own)
+    if data.dtype.names:
+        for column in data.dtype.names:
+            if data.dtype[column].kind in "iufbM":
+                label, unit = split_unit(column)
+                yield Signal(label, len(data), lambda span, c=column: data[span][c], unit, rate_hz)  # type: ignore[misc]
+        return
+    if sum(size > 1 for size in data.shape) > 2 or data.dtype.kind == "c":
+        raise InputError(
+            f"{request.path}: {name or 'it'} is {data.dtype} of shape {data.shape}, not real columns"
+        )
+
+    names = _listed(_fact(own, *_NAMES) or _fact(beside, *_NAMES))
+    sizes = [size for size in data.shape if size > 1]
+    # Samples run down the rows, unless the shape or the names say otherwise.
+    across = len(sizes) == 2 and sizes[1] > sizes[0] and (sizes[1] > 32 or len(names) == sizes[0])
+    length = sizes[across]
+    axis, count = data.shape.index(length), data.size // length
+    if count > MOST_CHANNELS:
+        raise InputError(f"{request.path}: {name or 'it'} has {count} channels; the limit is {MOST_CHANNELS}")
+    is_time = clock.time_unit(name, "") is not None
+    facts = own if is_time else {**beside, **own}
+    units = _listed(_fact(facts, *_UNITS))
+    gains = np.broadcast_to(_fact(own, "scalefactor", "scale", "gain", "slope") or 1, count)
+    offsets = np.broadcast_to(_fact(own, "addoffset", "offset", "intercept") or 0, count)
+
+    @lru_cache(maxsize=1)  # the columns of a matrix are read together
+    def block(start: int, stop: int) -> np.ndarray:
+        rows = np.moveaxis(data[(slice(None),) * axis + (slice(start, stop),)], axis, 0).reshape(-1, count)
+        return rows if (gains == 1).all() and not offsets.any() else rows * gains.astype(float) + offsets
+
+    for i in range(count):
+        label, unit = split_unit(name if count == 1 and name else names[i] if len(names) == count else "")
+        unit = units[i] if len(units) == count else units[0] if len(units) == 1 else unit
+        yield Signal(
+            label,
+            length,
+            lambda span, i=i: block(span.start, span.stop)[:, i],  # type: ignore[misc]
+            unit,
+            rate_hz,
+            origin="" if label else name,
+        )
+
+
+def _array(node: Any) -> Array | None:
+    """The node, if it is a run of numbers."""
+    array = node if isinstance(node, Array) else Array(node)
+    is_run = (
+        hasattr(array.data, "dtype") and array.data.dtype.kind in "iufbcMV" and (array.data.size or 0) > 1
+    )
+    return array if is_run else None
+
+
+def plain(node: Any) -> Any:
+    """A small value as Python has it: a number, a text, or a list of them."""
+    data = node.data if isinstance(node, Array) else node
+    if (getattr(data, "size", 1) or 0) > MOST_CHANNELS:
+        return None
+    items = np.ravel(data[()] if hasattr(data, "dtype") and not np.isscalar(data) else data).tolist()
+    items = [item.decode(errors="replace") if isinstance(item, bytes) else item for item in items]
+    return items[0] if len(items) == 1 else items
+
+
+def _fact(facts: Mapping[str, Any], *labels: str) -> Any:
+    keyed = {"".join(words(label)): value for label, value in facts.items()}
+    return next((keyed[label] for label in labels if label in keyed), None)
+
+
+def _listed(value: Any) -> list[str]:
+    items = value.split(",") if isinstance(value, str) else value if isinstance(value, list) else []
+    return [str(item).strip() for item in items]
