@@ -1,0 +1,112 @@
+"""What the report concludes."""
+
+from collections import Counter
+from dataclasses import replace
+from functools import partial
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.stats import wilcoxon
+
+from edgewear import parallel
+from edgewear.observing import ObservedLife
+from edgewear.predict import follow
+from edgewear.quality import in_words
+from edgewear.sensing import Cut, Observation
+from edgewear_train.comparison import Entry
+from edgewear_train.report.curves import Curve, Quantity
+from edgewear_train.scores import Trial, mean
+
+CHANCE = 0.05  # five tools are the fewest that can show a win at this level
+STAGES = ("First third", "Middle third", "Last third")
+NEW_PASS = 3  # stands for the new tool, since the very first passes are often wild
+
+
+class Verdict(NamedTuple):
+    answer: Literal["yes", "maybe", "no", "unknown"]
+    wins: int
+    tools: int
+
+
+class Stage(NamedTuple):
+    name: str
+    error: float | None
+    bias: float | None  # positive where estimates run high
+    coverage: float | None
+
+
+def verdict(errors: np.ndarray, counting: np.ndarray) -> Verdict:
+    """Whether a model beats counting passes. The tool is the unit of evidence: its passes all err alike."""
+    gain = counting - errors
+    gain = gain[~np.isnan(gain)]
+    wins = int((gain > 0).sum())
+    if not len(gain):
+        return Verdict("unknown", 0, 0)
+    if gain.mean() <= 0:
+        return Verdict("no", wins, len(gain))
+    sure = wilcoxon(gain[gain != 0], alternative="greater").pvalue < CHANCE
+    return Verdict("yes" if sure else "maybe", wins, len(gain))
+
+
+def stages(curves: list[Curve]) -> list[Stage]:
+    """Scores over each third of the tools' lives, pooled."""
+    third = np.concatenate([np.ceil(len(STAGES) * curve.passes / curve.passes[-1]) - 1 for curve in curves])
+    truth, estimate, low, high = np.concatenate(
+        [[c.truth, c.estimate, c.low, c.high] for c in curves], axis=1
+    )
+    held = np.where(np.isnan(truth + low), np.nan, (low <= truth) & (truth <= high))
+    error = estimate - truth
+    parts = {name: third == index for index, name in enumerate(STAGES)}
+    return [Stage(name, mean(abs(error[at])), mean(error[at]), mean(held[at])) for name, at in parts.items()]
+
+
+def doubts(trials: list[Trial]) -> list[tuple[str, int]]:
+    """Why estimates were not `good`, and in how many passes."""
+    reasons = Counter(reason for trial in trials for each in trial.estimates for reason in each.reasons)
+    return [(in_words(reason), passes) for reason, passes in reasons.most_common()]
+
+
+def leaning(entry: Entry, quantity: Quantity) -> list[tuple[str, float]]:
+    """How far held-out tools' estimates move when a channel goes on reading as it did on the new tool.
+
+    All the channels at once come first, then each from most to least.
+    """
+    moves = np.array(parallel.run(partial(_moves, entry, quantity), range(len(entry.models)), "channels"))
+    every, *each = (mean(column) or 0.0 for column in moves.T)
+    named = zip(entry.models[0].spec.sensing.channels, each, strict=True)
+    return [("All channels", every), *sorted(named, key=lambda pair: -pair[1])]
+
+
+def _moves(entry: Entry, quantity: Quantity, index: int) -> list[float]:
+    model, life = entry.models[index], entry.lives[index]
+    estimator, channels = model.estimator(), len(model.spec.sensing.channels)
+
+    def estimates(frozen: np.ndarray) -> np.ndarray:
+        return np.array([getattr(e, quantity.field) for e in follow(estimator, _frozen(life, frozen))], float)
+
+    usual = estimates(np.zeros(channels, bool))
+    moves = [
+        mean(abs(estimates(each) - usual))
+        for each in [np.ones(channels, bool), *np.eye(channels, dtype=bool)]
+    ]
+    return [np.nan if move is None else move for move in moves]
+
+
+def _frozen(life: ObservedLife, channels: np.ndarray) -> ObservedLife:
+    """Each operation's later cuts repeat these channels from one of its first."""
+    firsts: dict[str | None, list[Observation]] = {}
+
+    def frozen(cut: Cut) -> Cut:
+        if not (now := cut.observation):
+            return cut
+        first = firsts.setdefault(cut.operation, [])
+        if len(first) < NEW_PASS:
+            first.append(now)
+        new, waveform = first[-1], now.waveform
+        if waveform is not None and new.waveform is not None:
+            repeated = new.waveform.take(np.arange(waveform.shape[1]), axis=1, mode="wrap")
+            waveform = np.where(channels[:, None], repeated, waveform)
+        features = np.where(channels[:, None], new.features, now.features)
+        return replace(cut, observation=replace(now, features=features, waveform=waveform))
+
+    return replace(life, cuts=[frozen(cut) for cut in life.cuts])
