@@ -20,6 +20,7 @@ class Estimate(msgspec.Struct, kw_only=True, rename={"number": "pass"}):
     wear_um: float | None = None
     wear_low_um: float | None = None
     wear_high_um: float | None = None
+    measured_um: float | None = None  # only where the cause is a measurement
     limit_um: float | None = None
     life_used: float | None = None
     passes_left: int | None = None

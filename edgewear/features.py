@@ -28,7 +28,7 @@ def extract(
 def measure(
     samples: np.ndarray, rate_hz: float, wavelet: str, names: Collection[str]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """As `extract`, and also the share of each channel's samples that sit pinned at its peak."""
+    """As `extract`, and also the share of each channel's samples that sit pinned at an extreme."""
     samples = np.asarray(samples)
     if samples.ndim != 2 or not samples.size:
         raise InputError(f"features need an array of channels x samples, not one of shape {samples.shape}")

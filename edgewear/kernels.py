@@ -56,10 +56,10 @@ def moments(samples: np.ndarray, centred: np.ndarray, out: np.ndarray) -> None:
             absolute += abs(x[i])
             root += np.sqrt(abs(x[i]))
         crossings = pinned = np.int32(0)
-        rail = x.dtype.type(peak)
+        top, bottom = x.dtype.type(high), x.dtype.type(low)
         for i in range(n - 1):
             crossings = np.int32(crossings + ((x[i] < 0) != (x[i + 1] < 0)))
-            pinned = np.int32(pinned + ((abs(x[i]) == rail) & (x[i + 1] == x[i])))
+            pinned = np.int32(pinned + (((x[i] == top) | (x[i] == bottom)) & (x[i] != 0)))  # 0 is idle
 
         mean = total / n if span > 0 else high
         shrink = 1 / span if span > 0 else 0.0

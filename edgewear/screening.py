@@ -1,19 +1,128 @@
 """Judging a pass's signals against the training data, before any model sees them."""
 
+import math
+from functools import cached_property
+
 import msgspec
 import numpy as np
 
-from edgewear.sensing import Cut, Sensing
+from edgewear.conditions import Conditions
+from edgewear.encoders.base import Memory
+from edgewear.encoders.start import at_start
+from edgewear.sensing import Cut, Observation, Sensing
+
+# Features that say how strong a signal is, best first, each with the power that makes it an amplitude.
+STRENGTHS = {"variance": 0.5, "range": 1, "rms": 1, "mean_abs": 1, "energy": 0.5, "root_amplitude": 1}
+SHAPES = ("kurtosis", "center_frequency")
+
+CORRUPT = math.log(1000)  # above the typical strength
+SPIKES = math.log(100)  # above the typical kurtosis: a recording of a few spikes and nothing else
+DEAD, AIR = math.log(20), math.log(4)  # below a quiet training pass: on one channel, and on all
+UNFAMILIAR = math.log(2)  # outside all that training showed
+CLIPPED_SHARE, CLIPPED_SAMPLES = 0.01, 8
+AGED, RENEWED, RENEWED_PASSES = 0.3, 0.25, 3  # see `Screen.reads_new`
 
 
-class Screen(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    typical: tuple[float, ...]  # per channel, the median of its largest feature in training
+def signature(sensing: Sensing, seen: Observation) -> np.ndarray:
+    """3 x channels: the logs of strength, kurtosis and centre frequency. NaN where a feature is absent."""
+    column = dict(zip(sensing.features, np.abs(seen.features).T, strict=True))
+    rows = np.full((1 + len(SHAPES), len(sensing.channels)), np.nan)
+    for name, power in STRENGTHS.items():
+        if name in column and np.isnan(rows[0]).any():
+            rows[0] = np.where(np.isnan(rows[0]), column[name] ** power, rows[0])
+    if np.isnan(rows[0]).any():
+        rows[0] = np.where(np.isnan(rows[0]), np.fmax.reduce(np.abs(seen.features), axis=1), rows[0])
+    for row, name in enumerate(SHAPES, 1):
+        rows[row] = column.get(name, np.nan)
+    return np.log(np.maximum(rows, 1e-300))
 
-    def check(self, sensing: Sensing, cut: Cut) -> tuple[list[str], np.ndarray]:
+
+def clipped(seen: Observation) -> np.ndarray:
+    if seen.pinned is None or not seen.samples:
+        return np.zeros(len(seen.features), bool)
+    return seen.pinned > max(CLIPPED_SHARE, CLIPPED_SAMPLES / seen.samples)
+
+
+class Screen(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True):
+    """What the training signals were like. Signatures hold None where a feature is absent."""
+
+    typical: list[list[float | None]]  # the median signature
+    quiet: list[float]  # a low strength, per channel
+    low: list[list[float | None]] = []  # the extremes of the signature
+    high: list[list[float | None]] = []
+    new_high: list[float] = []  # the greatest strength of a new tool
+    often_dead: tuple[str, ...] = ()  # channels that were so in most of training, and are not flagged for it
+    often_clipped: tuple[str, ...] = ()
+    ageing: list[float] = []  # weights that turn the change in strengths since new into 0 (new) to 1 (worn)
+    operations: tuple[str, ...] = ()
+    conditions: Conditions = Conditions()
+
+    @cached_property
+    def _arrays(self) -> list[np.ndarray]:
+        fields = (self.typical, self.quiet, self.low, self.high, self.new_high, self.ageing)
+        return [np.array(field, float) for field in fields]
+
+    def fault(self, marks: np.ndarray) -> str | None:
+        """Why a pass with this signature cannot be used at all, if it cannot."""
+        typical, quiet = self._arrays[:2]
+        if not np.isfinite(marks[0]).all():
+            return "not_finite"
+        if (marks[0] > typical[0] + CORRUPT).any() or (marks[1] > typical[1] + SPIKES).mean() > 0.5:
+            return "corrupt_signal"
+        return "no_cut" if (marks[0] < quiet - AIR).all() else None
+
+    def dead(self, marks: np.ndarray) -> np.ndarray:
+        return marks[0] < self._arrays[1] - DEAD
+
+    def check(
+        self, sensing: Sensing, cut: Cut, memory: Memory, from_new: bool
+    ) -> tuple[list[str], np.ndarray]:
         """The reasons to doubt an observed cut, and which channels are dead."""
         assert cut.observation
-        size = np.fmax.reduce(np.abs(cut.observation.features), axis=1)
-        if not np.isfinite(size).all():
-            return ["not_finite"], np.zeros(len(size), bool)
-        corrupt = (size > 1e6 * np.array(self.typical)).any()
-        return ["corrupt_signal"] if corrupt else [], size == 0
+        marks = signature(sensing, cut.observation)
+        dead = self.dead(marks)
+        if fault := self.fault(marks):
+            return [fault], dead
+        low, high, new_high, ageing = self._arrays[2:]
+        strength = np.where(dead, np.nan, marks[0])
+        start = at_start(strength, cut.operation, memory)
+        unfamiliar = ((marks < low - UNFAMILIAR) | (marks > high + UNFAMILIAR)).any(axis=0)
+        if from_new:  # a wrong gain shows from the first passes, though a worn tool might read as high
+            unfamiliar |= start > new_high + UNFAMILIAR
+
+        reasons = self.conditions.doubts(cut.conditions)
+        for reason, channels, excused in (
+            ("dead_channel", dead, self.often_dead),
+            ("clipped_channel", clipped(cut.observation) & ~dead, self.often_clipped),
+        ):
+            names = (sensing.channels[row] for row in channels.nonzero()[0])
+            reasons += [f"{reason}:{name}" for name in names if name not in excused]
+        if (unfamiliar & ~dead).any():
+            reasons.append("unfamiliar_signals")
+        if self.operations and (cut.operation or "") not in self.operations:
+            reasons.append("unfamiliar_operation")
+        if not dead[ageing != 0].any() and self.reads_new(
+            float(np.nansum(ageing * (strength - start))), memory
+        ):
+            reasons.append("possible_unreported_replacement")
+        return reasons, dead
+
+    @staticmethod
+    def reads_new(aged: float, memory: Memory) -> bool:
+        """Whether signals that had clearly aged went most of the way back, and stayed for a few passes.
+
+        Once that has happened it holds: the new tool will age too, but its count of passes stays wrong.
+        """
+        peak, *recent = memory.get("aged", [0.0])
+        if "renewed" not in memory:
+            recent = [*recent, aged][-RENEWED_PASSES:]
+            memory["aged"] = [max(peak, min(recent)), *recent]
+            if peak > AGED and max(recent) < RENEWED * peak:
+                memory["renewed"] = []
+        return "renewed" in memory
+
+    @staticmethod
+    def settle(memory: Memory) -> None:
+        """A measurement has shown what the tool is really like."""
+        memory.pop("aged", None)
+        memory.pop("renewed", None)

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from edgewear.errors import InputError
+from edgewear.layouts.settings import Settings, write_dataset
 
 CHANNELS = ("fx", "fy", "fz", "vx", "vy", "vz", "ae")
 NEW = np.array([3.0, 6.0, 4.0, 0.08, 0.08, 0.09, 0.02])  # standard deviations at 30 um: N, g and V
@@ -51,7 +52,7 @@ def simulate_dataset(
     folder = Path(folder)
     if folder.exists() and any(folder.iterdir()):
         raise InputError(f"{folder}: is not empty")
-    rows = ["tool,pass,file,wear_um"]
+    rows = []
     for index in range(tools):
         tool, rng = f"sim{index + 1}", np.random.default_rng([seed, index])
         (folder / tool).mkdir(parents=True)
@@ -59,9 +60,6 @@ def simulate_dataset(
         for number, (wear_um, recording) in enumerate(life, 1):
             file = f"{tool}/pass{number:04}.npy"
             np.save(folder / file, recording.T)
-            rows.append(f"{tool},{number},{file},{wear_um:.2f}")
-    (folder / "passes.csv").write_text("\n".join(rows) + "\n")
-    (folder / "dataset.toml").write_text(
-        f"simulated = true\nsample_rate_hz = {rate_hz}\nchannels = {list(CHANNELS)}\n"
-    )
+            rows.append({"tool": tool, "pass": number, "file": file, "wear_um": round(wear_um, 2)})
+    write_dataset(folder, rows, Settings(sample_rate_hz=rate_hz, channels=CHANNELS, simulated=True))
     return folder

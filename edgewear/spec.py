@@ -5,8 +5,10 @@ from typing import Any
 import msgspec
 
 from edgewear.encoders import AnyEncoder
+from edgewear.levels import Levels
 from edgewear.screening import Screen
 from edgewear.sensing import Sensing
+from edgewear.tracker import Tracker
 
 
 class Promise(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -23,8 +25,10 @@ class Spec(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True
     sensing: Sensing
     screen: Screen
     encoder: AnyEncoder
+    tracker: Tracker
+    levels: Levels | None = None  # for finding passes in a stream; None if training showed no idling
     conditions: tuple[str, ...] = ()
-    run_to_failure: bool = False  # the network reads the share of life used, not micrometres
+    run_to_failure: bool = False  # the network reads passes left, not micrometres
     limit_um: float | None = None
     limit_given: bool = False  # False where the limit was taken from the training lives
     wear_range_um: tuple[float, float] | None = None  # of the training labels

@@ -10,6 +10,8 @@ from edgewear.cli import main
 from edgewear.dataset import load_dataset
 from edgewear.simulate import simulate_dataset
 
+os.environ["EDGEWEAR_CACHE"] = "off"
+os.environ.setdefault("EDGEWEAR_WORKERS", "1")  # pytest already runs a process on each core
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 

@@ -1,6 +1,8 @@
 """Train, export, serve: the service gives the estimates of `predict`."""
 
+import contextlib
 import json
+import os
 import subprocess
 import sys
 
@@ -52,9 +54,16 @@ def test_bare_commands_follow_each_other(edgewear, simulated, tmp_path, monkeypa
 
 
 def test_demo_shows_estimates_and_leaves_nothing_running():
-    demo = psutil.Popen([sys.executable, "-m", "edgewear", "demo"], stdout=subprocess.PIPE, text=True)
-    children = rig.wait_until(lambda: [c for c in demo.children() if "edgewear_runtime" in c.cmdline()], 120)
-    output = demo.communicate()[0]
+    command = [sys.executable, "-m", "edgewear", "demo"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, start_new_session=True) as demo:
+        output = demo.communicate()[0]
     assert demo.returncode == 0
     assert "true_um" in output and "Simulated" in output
-    assert not any(child.is_running() for child in children)
+
+    def running():
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error, ProcessLookupError):
+                if os.getsid(process.pid) == demo.pid and process.status() != psutil.STATUS_ZOMBIE:
+                    yield process
+
+    rig.wait_until(lambda: not any(running()), timeout=10)

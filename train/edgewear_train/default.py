@@ -1,46 +1,78 @@
-"""The default model: a small network on log amplitudes and age."""
+"""The default model: an ensemble of one-layer networks whose outputs are solved for, not trained.
+
+Each member has a random hidden layer that leans on the inputs that follow wear most closely in the
+training tools; the members differ in how strongly they lean. A few tools cannot support more freedom than
+that, and with no epochs there is nothing to tune or stop. docs/method.md has the rest.
+"""
 
 from typing import Any
 
-import msgspec
 import numpy as np
+import scipy.linalg
 import torch
 from torch import nn
 
 from edgewear.dataset import Dataset
-from edgewear.encoders.amplitudes import LogAmplitudes
 from edgewear.sensing import Sensing
+from edgewear_train.inputs import Examples, choose_features, make_examples
 from edgewear_train.recipe import Options, Reader, Recipe, TrainingLife
+from edgewear_train.ridge import assign, robust_ridge
+
+LEANINGS = (3, 5, 7, 10)  # a member weighs an input by this power of its correlation with the target
+UNITS = 256  # in each member
+PENALTY = 0.04
+CONTEXT_WEIGHT = 0.1  # of age and of each condition, where all the signals together have 1
+OFFSET = 0.05  # of the mean target, added before its fourth root is taken
+GAIN = 3.0
+
+
+class Ensemble(nn.Module):
+    def __init__(self, inputs: int, scale: float) -> None:
+        super().__init__()
+        self.hidden = nn.Linear(inputs, len(LEANINGS) * UNITS)
+        self.output = nn.Linear(len(LEANINGS) * UNITS, len(LEANINGS))
+        self.scale = scale
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:  # (batch, inputs)
+        root = self.output(self.hidden(inputs).relu()).relu()  # (batch, members)
+        square = root * root
+        return (square * square - OFFSET) * self.scale
 
 
 class Default(Recipe):
     def sensing(self, dataset: Dataset, available: Sensing) -> Sensing:
-        amplitudes = tuple(name for name in available.features if name in ("variance", "rms"))
-        return msgspec.structs.replace(available, features=amplitudes or available.features)
+        return choose_features(available)
 
-    def build(self, config: dict[str, Any]) -> nn.Sequential:
-        return nn.Sequential(nn.Linear(config["inputs"], 32), nn.ReLU(), nn.Linear(32, 1))
-
-    def heeded(self, inputs: int) -> np.ndarray:
-        return np.ones(inputs, np.float32)
+    def build(self, config: dict[str, Any]) -> Ensemble:
+        return Ensemble(**config)
 
     def fit(self, lives: list[TrainingLife], sensing: Sensing, options: Options) -> Reader:
-        raw = np.nan_to_num([LogAmplitudes.raw(cut) for life in lives for cut in life.cuts])
-        encoder = LogAmplitudes(tuple(raw.mean(0).tolist()), tuple((raw.std(0) + 1e-6).tolist()))
-        inputs = np.concatenate([life.encode(encoder) for life in lives])
-        target = np.concatenate([life.target for life in lives])
-        known, heeded = ~np.isnan(target), torch.from_numpy(self.heeded(inputs.shape[1]))
-        x, y = torch.from_numpy(inputs[known]) * heeded, torch.from_numpy(target[known, None]).float()
-        torch.manual_seed(options.seed)
-        config = {"inputs": x.shape[1]}
+        examples, rng = make_examples(lives, sensing), np.random.default_rng(options.seed)
+        scale = max(float(examples.weight @ examples.target), 1e-6)
+        # Errors grow with the target. On its fourth root, early and late passes count about alike.
+        root = (examples.target / scale + OFFSET) ** 0.25
+        members = [_member(examples, root, leaning, rng) for leaning in LEANINGS]
+        weights, biases, slopes, intercepts = zip(*members, strict=True)
+
+        config: dict[str, Any] = {"inputs": examples.inputs.shape[1], "scale": scale}
         network = self.build(config)
-        optimiser = torch.optim.Adam(network.parameters(), 0.02, weight_decay=0.01)
-        for _ in range(150):
-            optimiser.zero_grad()
-            nn.functional.mse_loss(network(x), y / y.mean()).backward()
-            optimiser.step()
-        first, _, last, bias = (parameter.data for parameter in network.parameters())
-        first *= heeded
-        last *= y.mean()
-        bias *= y.mean()
-        return Reader(encoder, network.eval(), config)
+        assign(network.hidden, np.concatenate(weights), np.concatenate(biases))
+        assign(network.output, scipy.linalg.block_diag(*slopes), np.array(intercepts))
+        return Reader(examples.encoder, network.eval(), config)
+
+
+def _member(
+    examples: Examples, root: np.ndarray, leaning: float, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+    x, weight, signal = examples.inputs, examples.weight, examples.views < 4
+    dx, dy = x - weight @ x, root - weight @ root
+    correlation = np.abs((weight * dy) @ dx) / np.sqrt((weight @ dx**2) * (weight @ dy**2) + 1e-18)
+    relevance = correlation**leaning
+    emphasis = np.sqrt(np.where(signal, relevance / (relevance[signal].sum() + 1e-18), CONTEXT_WEIGHT))
+
+    # Units come in opposite pairs, whose difference is linear: a straight trend needs no luck.
+    half = rng.standard_normal((UNITS // 2, x.shape[1] + 1))
+    units = np.concatenate([half, -half])
+    weights, biases = units[:, 1:] * emphasis, units[:, 0]
+    hidden = np.maximum(x @ weights.T + biases, 0)
+    return weights, biases, *robust_ridge(hidden, root, weight, PENALTY * UNITS / GAIN**2)

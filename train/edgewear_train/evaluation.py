@@ -1,6 +1,7 @@
 """Leave-one-tool-out scores: each tool is estimated, pass by pass, by a model that has never seen it."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -12,7 +13,12 @@ from edgewear.dataset import Dataset
 from edgewear.errors import InputError
 from edgewear.observing import ObservedLife, observe
 from edgewear.predict import follow
-from edgewear_train.fitting import Task, fit, plan
+from edgewear.recording import match_channels
+from edgewear.sensing import Cut, Sensing
+from edgewear_train.baselines import BASELINES
+from edgewear_train.familiarity import keep_channels
+from edgewear_train.fitting import Task, fit, name_corrupt_passes, plan
+from edgewear_train.lifetimes import passes_to_limit
 from edgewear_train.model import Model
 from edgewear_train.recipe import Options
 from edgewear_train.scores import Trial, score
@@ -23,6 +29,8 @@ class Evaluation:
     task: Task
     trials: list[Trial]
     baselines: dict[str, list[Trial]]
+    models: list[Model]  # of each fold, without their training lives
+    lives: list[ObservedLife]
 
     def summary(self) -> dict[str, Any]:
         """What `evaluate --json` prints."""
@@ -32,30 +40,91 @@ class Evaluation:
 
 
 def evaluate(
-    dataset: Dataset, name: str = "default", options: Options | None = None, measure_every: int | None = None
+    dataset: Dataset,
+    name: str = "default",
+    options: Options | None = None,
+    measure_every: int | None = None,
+    drop_channels: Sequence[str] = (),
 ) -> Evaluation:
-    """Score the named model, and the baselines on the same folds."""
-    task = plan_folds(dataset, name, options or Options())
-    baseline = plan_folds(dataset, "pass-count", task.options)
-    return Evaluation(task, _trials(task, measure_every), {"pass-count": _trials(baseline, measure_every)})
+    """Score the named model, and the baselines on the same folds.
+
+    `measure_every` reveals the label after passes N, 2N, ... to later passes. `drop_channels` are flat in
+    each test tool from its first pass.
+    """
+    tasks = {each: plan_folds(dataset, each, options or Options()) for each in (name, *BASELINES)}
+    task = tasks[name]
+    match_channels(task.sensing.channels, drop_channels, dataset.path)
+    sensings = {each.sensing for each in tasks.values()}
+    lives = {sensing: observe(dataset, sensing, task.options.scheduler) for sensing in sensings}
+    name_corrupt_passes(task, lives[task.sensing])
+
+    work = partial(_fold, list(tasks.values()), lives, measure_every, drop_channels)
+    models, folds = zip(
+        *parallel.run(work, range(len(dataset.lives)), "folds", task.options.scheduler), strict=True
+    )
+    trials = {each: [fold[each] for fold in folds] for each in tasks}
+    baselines = {each: trials[each] for each in BASELINES}
+    return Evaluation(task, trials[name], baselines, list(models), lives[task.sensing])
 
 
 def plan_folds(dataset: Dataset, name: str, options: Options) -> Task:
-    if len(dataset.lives) < 2:
-        raise InputError(f"{dataset.path}: has one tool, and leaving one out needs at least two")
-    return plan(dataset, name, options)
+    task = plan(dataset, name, options)
+    known = [
+        life.ended == "worn" if dataset.run_to_failure else any(p.wear_um is not None for p in life.passes)
+        for life in dataset.lives
+    ]
+    if sum(known) < 2:
+        what = "that ended worn" if dataset.run_to_failure else "with wear labels"
+        raise InputError(
+            f"{dataset.path}: leaving one tool out needs at least two tools {what}, not {sum(known)}"
+        )
+    return task
 
 
 def hold_out(
-    task: Task, lives: list[ObservedLife], index: int, measure_every: int | None = None
+    task: Task,
+    lives: list[ObservedLife],
+    index: int,
+    measure_every: int | None = None,
+    drop_channels: Sequence[str] = (),
 ) -> tuple[Model, Trial]:
     """One fold: fit without `lives[index]`, then follow that tool."""
-    life, model = lives[index], fit(task, lives[:index] + lives[index + 1 :])
+    model, channels = fit(task, lives[:index] + lives[index + 1 :]), task.sensing.channels
+    life = flatten(lives[index], task.sensing, match_channels(channels, drop_channels, task.dataset.path))
+    life = keep_channels(life, [channels.index(name) for name in model.spec.sensing.channels])
     estimates = follow(model.estimator(), life, measure_every)
-    return model, Trial(life.tool, estimates, life.wear_um, np.full(len(estimates), np.nan))
+
+    if model.spec.limit_um:
+        due = passes_to_limit(life.numbers, life.wear_um, model.spec.limit_um)
+    else:
+        due = life.numbers[-1] if life.ended == "worn" else None
+    left = (due or np.nan) - life.numbers.astype(float)
+    return model, Trial(life.tool, estimates, life.wear_um, np.where(left >= 0, left, np.nan))
 
 
-def _trials(task: Task, measure_every: int | None) -> list[Trial]:
-    lives = observe(task.dataset, task.sensing, task.options.scheduler)
-    work = partial(hold_out, task, lives, measure_every=measure_every)
-    return [trial for _, trial in parallel.run(work, range(len(lives)), "folds", task.options.scheduler)]
+def flatten(life: ObservedLife, sensing: Sensing, rows: list[int]) -> ObservedLife:
+    """The life as it would have been seen with these channels reading zero."""
+    if not rows:
+        return life
+    flat = np.isin(range(len(sensing.channels)), rows)[:, None]
+
+    def flattened(cut: Cut) -> Cut:
+        if not (seen := cut.observation):
+            return cut
+        waveform = None if seen.waveform is None else seen.waveform * ~flat
+        return replace(cut, observation=replace(seen, features=seen.features * ~flat, waveform=waveform))
+
+    return replace(life, cuts=[flattened(cut) for cut in life.cuts])
+
+
+def _fold(
+    tasks: list[Task],
+    lives: dict[Sensing, list[ObservedLife]],
+    measure_every: int | None,
+    drop_channels: Sequence[str],
+    index: int,
+) -> tuple[Model, dict[str, Trial]]:
+    """The first task's model, and every task's trial."""
+    results = [hold_out(task, lives[task.sensing], index, measure_every, drop_channels) for task in tasks]
+    trials = {task.name: trial for task, (_, trial) in zip(tasks, results, strict=True)}
+    return replace(results[0][0], lives=[]), trials

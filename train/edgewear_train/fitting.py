@@ -1,23 +1,29 @@
 """From a data set to a model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import msgspec
 import numpy as np
 
-from edgewear import __version__
+from edgewear import __version__, parallel
 from edgewear.console import note
 from edgewear.dataset import Dataset
 from edgewear.errors import InputError
+from edgewear.learn_levels import learn_levels
 from edgewear.observing import ObservedLife, available, observe
-from edgewear.quality import worst
+from edgewear.quality import in_words
 from edgewear.recording import match_channels
-from edgewear.screening import Screen
+from edgewear.screening import Screen, signature
 from edgewear.sensing import Sensing
-from edgewear.spec import Spec
+from edgewear.spec import Promise, Spec
+from edgewear_train.baselines import BASELINES
+from edgewear_train.calibration import calibrate, plain_tracker, split
 from edgewear_train.catalog import find_recipe
+from edgewear_train.familiarity import fault, keep_channels, learn_screen, rough_screen
+from edgewear_train.lifetimes import whole_lengths
 from edgewear_train.model import Model
-from edgewear_train.recipe import Options, TrainingLife
+from edgewear_train.recipe import Options, Reader, Recipe, TrainingLife
 
 
 @dataclass(frozen=True)
@@ -26,19 +32,25 @@ class Task:
 
     dataset: Dataset
     name: str
+    recipe: Recipe
     sensing: Sensing
     options: Options
 
 
 def train(dataset: Dataset, name: str = "default", options: Options | None = None) -> Model:
-    """Fit the named model to every tool of a set."""
+    """Fit the named model to every tool of a set. Corrupt passes are named, and left out."""
+    find_recipe(name)  # a baseline that is only for comparison could not be saved
     task = plan(dataset, name, options or Options())
-    return fit(task, observe(dataset, task.sensing, task.options.scheduler))
+    lives = observe(dataset, task.sensing, task.options.scheduler)
+    name_corrupt_passes(task, lives)
+    model = fit(task, lives)
+    levels = learn_levels(dataset, model.spec.sensing)
+    return replace(model, spec=msgspec.structs.replace(model.spec, levels=levels))
 
 
 def plan(dataset: Dataset, name: str, options: Options) -> Task:
     """Refuse what cannot be trained, before any work is done."""
-    recipe, sensing = find_recipe(name), available(dataset)
+    recipe, sensing = BASELINES.get(name) or find_recipe(name), available(dataset)
     if options.channels:
         rows = match_channels(sensing.channels, options.channels, dataset.path)
         sensing = msgspec.structs.replace(sensing, channels=tuple(sensing.channels[row] for row in rows))
@@ -46,47 +58,111 @@ def plan(dataset: Dataset, name: str, options: Options) -> Task:
         raise InputError(
             f"{dataset.path}: has no wear labels; add a wear_um column, or set run_to_failure in dataset.toml"
         )
-    return Task(dataset, name, recipe.sensing(dataset, sensing), options)
+    if dataset.run_to_failure and options.limit_um:
+        raise InputError(f"{dataset.path}: is run to failure and has no wear, so a wear limit cannot apply")
+    return Task(dataset, name, recipe, recipe.sensing(dataset, sensing), options)
 
 
 def fit(task: Task, lives: list[ObservedLife]) -> Model:
     """Everything learnt here comes from `lives` alone."""
-    seen = [cut.observation.features for life in lives for cut in life.cuts if cut.observation]
-    screen = Screen(tuple(np.median(np.fmax.reduce(np.abs(seen), axis=2), axis=0).tolist()))
-    usable = [each for life in lives if (each := _usable(task, screen, life))]
-    reader = find_recipe(task.name).fit(usable, task.sensing, task.options)
-    labels = np.concatenate([life.target for life in usable])
-    wear = not task.dataset.run_to_failure
+    sensing, rough, lives = _drop_idle_channels(task, lives)
+    usable = _training_lives(task, sensing, rough, lives)
+    splits = split(usable, task.recipe.calibration_folds) if task.recipe.tracked else []
+    jobs = [usable, *(others for others, _ in splits)]
+    work = partial(_fit_reader, task, sensing)
+    reader, *readers = parallel.run(work, jobs, "fits", task.options.scheduler)
+    tracker, promise = plain_tracker(usable, tracked=False), Promise()
+    if task.recipe.tracked:
+        tracker, promise = calibrate(usable, splits, readers)
+
+    wear, limit_um = None, task.options.limit_um
+    if not task.dataset.run_to_failure:
+        labels = np.concatenate([life.target for life in usable])
+        wear, limit_um = (float(np.nanmin(labels)), float(np.nanmax(labels))), limit_um or _usual_limit(lives)
     spec = Spec(
         name=task.name,
-        sensing=task.sensing,
-        screen=screen,
+        sensing=sensing,
+        screen=learn_screen(rough, sensing, usable),
         encoder=reader.encoder,
+        tracker=tracker,
         conditions=task.dataset.conditions,
-        run_to_failure=not wear,
-        limit_um=(task.options.limit_um or float(np.nanmax(labels))) if wear else None,
+        run_to_failure=task.dataset.run_to_failure,
+        limit_um=limit_um,
         limit_given=task.options.limit_um is not None,
-        wear_range_um=(float(np.nanmin(labels)), float(np.nanmax(labels))) if wear else None,
+        wear_range_um=wear,
+        promise=promise,
         simulated=task.dataset.simulated,
         provenance={
             "edgewear": __version__,
+            "dataset": task.dataset.path.resolve().name,
             "tools": [life.tool for life in usable],
+            "passes": sum(len(life.cuts) for life in usable),
             "seed": task.options.seed,
         },
     )
     return Model(spec, reader.network, reader.config, lives)
 
 
-def _usable(task: Task, screen: Screen, life: ObservedLife) -> TrainingLife | None:
-    kept, dead = [], []
-    for index, cut in enumerate(life.cuts):
-        reasons, flat = screen.check(task.sensing, cut) if cut.observation else (list(cut.reasons), None)
-        if worst(reasons) == "bad":
-            note(f"Left out {life.tool}, pass {cut.number}: {', '.join(reasons)}")
-        else:
-            kept.append(index)
-            dead.append(flat)
-    target = life.numbers / life.numbers[-1] if task.dataset.run_to_failure else life.wear_um
-    return (
-        TrainingLife(life.tool, [life.cuts[i] for i in kept], np.array(dead), target[kept]) if kept else None
+def _fit_reader(task: Task, sensing: Sensing, lives: list[TrainingLife]) -> Reader:
+    reader = task.recipe.fit(lives, sensing, task.options)
+    if not all(parameter.isfinite().all() for parameter in reader.network.parameters()):
+        raise InputError(f"{task.dataset.path}: fitting {task.name} diverged, so there is no model")
+    return reader
+
+
+def name_corrupt_passes(task: Task, lives: list[ObservedLife]) -> None:
+    screen = rough_screen(task.sensing, lives)
+    for listed, life in zip(task.dataset.lives, lives, strict=True):
+        for each, cut in zip(listed.passes, life.cuts, strict=True):
+            if screen and (reason := fault(screen, task.sensing, cut)):
+                where = each.file or f"{life.tool}, pass {each.number}"
+                note(f"{where}: left out of fitting. {in_words(reason)}.")
+
+
+def _drop_idle_channels(task: Task, lives: list[ObservedLife]) -> tuple[Sensing, Screen, list[ObservedLife]]:
+    rough = rough_screen(task.sensing, lives)
+    if rough is None:
+        raise InputError(
+            f"{task.dataset.path}: no recording is long enough for the window {task.sensing.window}"
+        )
+    rows = np.flatnonzero(~np.isnan(rough.quiet)).tolist()
+    if not rows:
+        raise InputError(f"{task.dataset.path}: every channel is flat in every training pass")
+    if len(rows) == len(rough.quiet):
+        return task.sensing, rough, lives
+    sensing = msgspec.structs.replace(
+        task.sensing, channels=tuple(task.sensing.channels[row] for row in rows)
     )
+    narrowed = Screen(
+        [[marks[row] for row in rows] for marks in rough.typical], [rough.quiet[row] for row in rows]
+    )
+    return sensing, narrowed, [keep_channels(life, rows) for life in lives]
+
+
+def _training_lives(
+    task: Task, sensing: Sensing, screen: Screen, lives: list[ObservedLife]
+) -> list[TrainingLife]:
+    lengths: list[float | None] = [None] * len(lives)
+    if task.dataset.run_to_failure:
+        worn = np.array([life.ended == "worn" for life in lives])
+        if not worn.any():
+            raise InputError(f"{task.dataset.path}: no training tool ended worn, so no whole life is known")
+        lengths = whole_lengths(np.array([life.numbers[-1] for life in lives]), worn).tolist()
+
+    usable = []
+    for life, length in zip(lives, lengths, strict=True):
+        kept = [index for index, cut in enumerate(life.cuts) if not fault(screen, sensing, cut)]
+        cuts, target = [life.cuts[i] for i in kept], (length - life.numbers if length else life.wear_um)[kept]
+        if not np.isnan(target).all():
+            dead = [screen.dead(signature(sensing, cut.observation)) for cut in cuts if cut.observation]
+            usable.append(TrainingLife(life.tool, cuts, np.array(dead), target, length))
+    if not usable:
+        raise InputError(f"{task.dataset.path}: no usable pass of a training tool has a wear label")
+    return usable
+
+
+def _usual_limit(lives: list[ObservedLife]) -> float:
+    """The median wear at which the training tools were retired, preferring those that ran their course."""
+    labelled = [life for life in lives if not np.isnan(life.wear_um).all()]
+    whole = [life for life in labelled if life.ended in (None, "worn")]
+    return max(round(float(np.median([np.nanmax(life.wear_um) for life in whole or labelled])), 1), 0.1)

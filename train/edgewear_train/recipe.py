@@ -21,7 +21,12 @@ class TrainingLife:
     tool: str
     cuts: list[Cut]
     dead: np.ndarray  # cuts x channels
-    target: np.ndarray  # per cut: wear in um, or the share of life used; NaN where unknown
+    target: np.ndarray  # per cut: wear in um, or passes left; NaN where unknown
+    length: float | None = None  # of the whole life in passes, where the target is passes left
+
+    @property
+    def numbers(self) -> np.ndarray:
+        return np.array([cut.number for cut in self.cuts])
 
     def encode(self, encoder: Encoder) -> np.ndarray:
         """The network's inputs, cuts first, just as the service would make them."""
@@ -52,7 +57,7 @@ class Reader:
 
 class Recipe(ABC):
     tracked = True  # False leaves readings as they are: no tracker, no interval
-    calibration_folds = 16  # at most this many extra fits, each without some tools, calibrate the tracker
+    calibration_folds = 8  # at most this many extra fits, each without some tools, calibrate the tracker
 
     @abstractmethod
     def sensing(self, dataset: Dataset, available: Sensing) -> Sensing:

@@ -1,14 +1,18 @@
 """Options that the training commands share."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from edgewear.commands._reading import reading_options
+
+if TYPE_CHECKING:
+    from edgewear.dataset import Dataset
+    from edgewear_train.recipe import Options
+
 model = click.option("--model", "name", default="default", show_default=True, help="Which model.")
-flutes = click.option(
-    "--flutes", type=click.Choice(["mean", "worst"]), default="mean", show_default=True, help="Which label."
-)
+FIELDS = ("limit_um", "seed", "channels", "epochs", "scheduler")
 
 
 def names(ctx: click.Context, param: click.Parameter, text: str | None) -> tuple[str, ...]:
@@ -16,8 +20,16 @@ def names(ctx: click.Context, param: click.Parameter, text: str | None) -> tuple
 
 
 def training(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Options named as the fields of `recipe.Options`."""
+    """The flags for `load`, which the command takes as `**flags`."""
+    command = reading_options(command)
     for option in (
+        click.option(
+            "--flutes",
+            type=click.Choice(["mean", "worst"]),
+            default="mean",
+            show_default=True,
+            help="Which label.",
+        ),
         click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster."),
         click.option("--epochs", type=click.IntRange(1), help="In place of a network's published number."),
         click.option("--channels", metavar="A,B", callback=names, help="Use only these channels."),
@@ -26,3 +38,13 @@ def training(command: Callable[..., Any]) -> Callable[..., Any]:
     ):
         command = option(command)
     return command
+
+
+def load(path: str, flags: dict[str, Any]) -> tuple["Dataset", "Options"]:
+    """The data set comes first, so that a fault in it is named before torch takes its seconds to import."""
+    from edgewear.dataset import load_dataset
+
+    dataset = load_dataset(path, **{name: value for name, value in flags.items() if name not in FIELDS})
+    from edgewear_train.recipe import Options
+
+    return dataset, Options(**{name: flags[name] for name in FIELDS})

@@ -9,20 +9,23 @@ from edgewear_train.commands import _options
 @click.argument("dataset")
 @_options.model
 @_options.training
-@_options.flutes
 @click.option("--measure-every", type=click.IntRange(1), metavar="N", help="Reveal every Nth pass's label.")
+@click.option("--drop-channel", multiple=True, metavar="NAME", help="Flatten this channel of the test tool.")
 @click.option("--json", "as_json", is_flag=True, help="One JSON object.")
 def command(
-    dataset: str, name: str, flutes: str, measure_every: int | None, as_json: bool, **options: Any
+    dataset: str,
+    name: str,
+    measure_every: int | None,
+    drop_channel: tuple[str, ...],
+    as_json: bool,
+    **flags: Any,
 ) -> None:
     """Score a model on each tool in turn, trained on the others."""
     import msgspec
 
-    from edgewear.console import table
-    from edgewear.dataset import load_dataset
+    passes, options = _options.load(dataset, flags)
     from edgewear_train.evaluation import evaluate
-    from edgewear_train.recipe import Options
+    from edgewear_train.summaries import describe_evaluation
 
-    summary = evaluate(load_dataset(dataset, flutes), name, Options(**options), measure_every).summary()
-    rows = ([tool, scores["mae"]] for tool, scores in [*summary["tools"].items(), ("mean", summary)])
-    click.echo(msgspec.json.encode(summary) if as_json else table(["tool", "mae_um"], rows))
+    result = evaluate(passes, name, options, measure_every, drop_channel)
+    click.echo(msgspec.json.encode(result.summary()) if as_json else "\n".join(describe_evaluation(result)))

@@ -10,15 +10,20 @@ from edgewear_train.commands import _options
 @click.option("-o", "--output", default="edgewear.model", show_default=True, metavar="MODEL")
 @_options.model
 @_options.training
-@_options.flutes
-def command(dataset: str, output: str, name: str, flutes: str, **options: Any) -> None:
+def command(dataset: str, output: str, name: str, **flags: Any) -> None:
     """Fit a model to a data set."""
+    import shutil
+    from dataclasses import replace
     from pathlib import Path
 
-    from edgewear.dataset import load_dataset
+    if not Path(output).parent.is_dir() or Path(output).is_dir():
+        raise click.ClickException(f"{output}: cannot be written: name a file in a folder that exists")
+    passes, options = _options.load(dataset, flags)
     from edgewear_train.fitting import train
-    from edgewear_train.recipe import Options
+    from edgewear_train.summaries import describe_model
 
     checkpoints = Path(f"{output}.resume")
-    train(load_dataset(dataset, flutes), name, Options(checkpoints=checkpoints, **options)).save(output)
-    click.echo(f"Wrote {output}")
+    model = train(passes, name, replace(options, checkpoints=checkpoints))
+    model.save(output)
+    shutil.rmtree(checkpoints, ignore_errors=True)
+    click.echo("\n".join([f"Wrote {output}", *describe_model(model.spec)]))

@@ -1,0 +1,65 @@
+"""Cutting conditions, such as feed or material, as numbers."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import msgspec
+
+Given = Mapping[str, float | str]
+SLACK = 0.05  # a number may lie this share outside the trained range and still be familiar
+
+
+class Conditions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The conditions seen in training: a range for each number, and the words of each category."""
+
+    ranges: dict[str, tuple[float, float]] = {}
+    words: dict[str, tuple[str, ...]] = {}
+
+    @classmethod
+    def learn(cls, passes: Sequence[Given]) -> "Conditions":
+        ranges, words = {}, {}
+        for name in dict.fromkeys(name for given in passes for name in given):
+            values = {given[name] for given in passes if name in given}
+            numbers = [_number(value) for value in values]
+            if all(map(math.isfinite, numbers)):
+                ranges[name] = (min(numbers), max(numbers))
+            else:
+                words[name] = tuple(sorted(set(map(_word, values))))
+        return cls(ranges, words)
+
+    def vector(self, given: Given) -> list[float]:
+        """One value for each number that varied, and for each word but a category's first. NaN if unknown."""
+        values = []
+        for name, (low, high) in self.ranges.items():
+            if low < high:
+                number = _number(given.get(name, math.nan))
+                values.append(math.log(max(number, low / 2)) if low > 0 else number)
+        for name, words in self.words.items():
+            word = _word(given.get(name, ""))
+            values += [float(word == other) if word in words else math.nan for other in words[1:]]
+        return values
+
+    def doubts(self, given: Given) -> list[str]:
+        reasons = []
+        for name, (low, high) in self.ranges.items():
+            if name not in given:
+                reasons += [f"missing_condition:{name}"] * (low < high)
+            elif not low - SLACK * abs(low) <= _number(given[name]) <= high + SLACK * abs(high):
+                reasons.append(f"unfamiliar_condition:{name}")
+        for name, words in self.words.items():
+            if name not in given:
+                reasons += [f"missing_condition:{name}"] * (len(words) > 1)
+            elif _word(given[name]) not in words:
+                reasons.append(f"unfamiliar_condition:{name}")
+        return reasons
+
+
+def _number(value: float | str) -> float:
+    try:
+        return float(value)
+    except ValueError:
+        return math.nan
+
+
+def _word(value: float | str) -> str:
+    return value.strip().casefold() if isinstance(value, str) else f"{value:g}"

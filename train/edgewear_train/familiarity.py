@@ -1,0 +1,96 @@
+"""Learning what ordinary signals look like, and which passes are fit to train on."""
+
+import warnings
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+
+from edgewear.conditions import Conditions
+from edgewear.encoders.base import Memory
+from edgewear.encoders.start import at_start
+from edgewear.observing import ObservedLife
+from edgewear.screening import Screen, clipped, signature
+from edgewear.sensing import Cut, Sensing
+from edgewear_train.recipe import TrainingLife
+
+FLAT = -600  # a log strength below this is an exact zero
+QUIET_SHARE = 0.05
+LEAST_CORRELATION = 0.6  # with age, for a channel to count as a sign of ageing
+
+
+def rough_screen(sensing: Sensing, lives: list[ObservedLife]) -> Screen | None:
+    """Enough of a screen to find corrupt passes, which do not sway its medians. None if nothing was seen."""
+    marks = np.array(
+        [signature(sensing, cut.observation) for life in lives for cut in life.cuts if cut.observation]
+    )
+    if not len(marks):
+        return None
+    marks[np.broadcast_to(marks[:, :1] < FLAT, marks.shape)] = np.nan
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)  # a feature or a channel may be NaN throughout
+        return Screen(
+            _listed(np.nanmedian(marks, axis=0)), np.nanquantile(marks[:, 0], QUIET_SHARE, axis=0).tolist()
+        )
+
+
+def fault(screen: Screen, sensing: Sensing, cut: Cut) -> str | None:
+    return screen.fault(signature(sensing, cut.observation)) if cut.observation else "pass_too_short"
+
+
+def learn_screen(rough: Screen, sensing: Sensing, lives: list[TrainingLife]) -> Screen:
+    cuts = [cut for life in lives for cut in life.cuts]
+    seen = [cut.observation for cut in cuts if cut.observation]
+    dead = np.concatenate([life.dead for life in lives])
+    marks = np.where(dead[:, None], np.nan, [signature(sensing, each) for each in seen])
+    memories: dict[str, Memory] = {}
+    tools = [life.tool for life in lives for _ in life.cuts]
+    starts = np.array(
+        [
+            at_start(mark[0], cut.operation, memories.setdefault(tool, {}))
+            for mark, cut, tool in zip(marks, cuts, tools, strict=True)
+        ]
+    )
+    used = np.concatenate([life.numbers / life.numbers[-1] for life in lives])
+
+    def often(flags: np.ndarray) -> tuple[str, ...]:
+        return tuple(
+            name for name, share in zip(sensing.channels, flags.mean(axis=0), strict=True) if share > 0.5
+        )
+
+    operations = {cut.operation or "" for cut in cuts}
+    return msgspec.structs.replace(
+        rough,
+        low=_listed(np.fmin.reduce(marks)),
+        high=_listed(np.fmax.reduce(marks)),
+        new_high=np.nan_to_num(np.fmax.reduce(starts), nan=-FLAT).tolist(),
+        often_dead=often(dead),
+        often_clipped=often(np.array([clipped(each) for each in seen])),
+        ageing=_ageing(np.nan_to_num(marks[:, 0] - starts), used).tolist(),
+        operations=tuple(sorted(operations)) if operations != {""} else (),
+        conditions=Conditions.learn([cut.conditions for cut in cuts]),
+    )
+
+
+def _ageing(change: np.ndarray, used: np.ndarray) -> np.ndarray:
+    """Weights for the channels whose strength follows age: each one's own slope, averaged by its fit."""
+    dx, dy = change - change.mean(axis=0), used - used.mean()
+    correlation = dy @ dx / np.sqrt((dx**2).sum(axis=0) * (dy @ dy) + 1e-18)
+    share = np.where(np.abs(correlation) > LEAST_CORRELATION, correlation**6, 0)
+    slope = used @ change / (used @ used)
+    return np.divide(share, slope * share.sum(), out=np.zeros_like(share), where=share * slope != 0)
+
+
+def _listed(values: np.ndarray) -> list[list[float | None]]:
+    return [[None if np.isnan(value) else value for value in row] for row in values.tolist()]
+
+
+def keep_channels(life: ObservedLife, rows: list[int]) -> ObservedLife:
+    def narrowed(cut: Cut) -> Cut:
+        if not (seen := cut.observation):
+            return cut
+        arrays = {name: getattr(seen, name) for name in ("features", "pinned", "waveform")}
+        kept = {name: array[rows] for name, array in arrays.items() if array is not None}
+        return replace(cut, observation=replace(seen, **kept))
+
+    return replace(life, cuts=[narrowed(cut) for cut in life.cuts])
