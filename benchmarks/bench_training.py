@@ -20,7 +20,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from timing import Row
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
@@ -29,6 +28,7 @@ from edgewear.simulate import simulate_life
 from edgewear_train.catalog import BIGRU, CONVLSTM
 from edgewear_train.networks.blocks import LastStep, Planes
 from edgewear_train.networks.loop import train_network
+from timing import Row
 
 PASSES = 630  # of two cutters
 FOLDS = range(3)

@@ -12,8 +12,10 @@ from edgewear.cache import Cache
 from edgewear.dataset import Dataset, Pass
 from edgewear.errors import InputError
 from edgewear.features import NAMES
+from edgewear.names import name_key, unit_key
 from edgewear.recording import match_channels
 from edgewear.sensing import Cut, Observation, Sensing
+from edgewear.window import Window
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,10 @@ def available(dataset: Dataset) -> Sensing:
     if dataset.rate_hz is None and not dataset.features:
         raise InputError(f"{dataset.path}: the sample rate is unknown; set sample_rate_hz in dataset.toml")
     features = dataset.features or NAMES
-    return Sensing(dataset.channels, dataset.rate_hz, dataset.window, dataset.wavelet, features)
+    units = tuple(
+        (channel, unit) for channel, unit in zip(dataset.channels, dataset.units, strict=False) if unit
+    )
+    return Sensing(dataset.channels, dataset.rate_hz, dataset.window, dataset.wavelet, features, units=units)
 
 
 def require_recordings(dataset: Dataset) -> None:
@@ -46,10 +51,7 @@ def observe(dataset: Dataset, sensing: Sensing, scheduler: str | None = None) ->
     if sensing.segment:
         require_recordings(dataset)
     rows = match_channels(dataset.channels, sensing.channels, dataset.path)
-    if dataset.rate_hz and sensing.rate_hz and abs(dataset.rate_hz / sensing.rate_hz - 1) > 1e-3:
-        raise InputError(
-            f"{dataset.path}: is sampled at {dataset.rate_hz:g} Hz; the model needs {sensing.rate_hz:g} Hz"
-        )
+    _require_alike(available(dataset), sensing, dataset.path)
     passes = [each for life in dataset.lives for each in life.passes]
     observations: Iterator[Observation | None]
     if dataset.features:
@@ -73,6 +75,16 @@ def observe(dataset: Dataset, sensing: Sensing, scheduler: str | None = None) ->
     ]
 
 
+def _require_alike(has: Sensing, needs: Sensing, path: Path) -> None:
+    if has.rate_hz and needs.rate_hz and abs(has.rate_hz / needs.rate_hz - 1) > 1e-3:
+        raise InputError(f"{path}: is sampled at {has.rate_hz:g} Hz; the model needs {needs.rate_hz:g} Hz")
+    units = {name_key(channel): unit for channel, unit in has.units}
+    for channel, unit in needs.units:
+        its = units.get(name_key(channel), unit)
+        if channel in needs.channels and unit_key(its) != unit_key(unit):
+            raise InputError(f"{path}: has {channel} in the unit {its}; the model needs {unit}")
+
+
 def _observe_recordings(
     dataset: Dataset, sensing: Sensing, rows: list[int], passes: list[Pass], scheduler: str | None
 ) -> list[Observation | None]:
@@ -92,7 +104,10 @@ def _observe_recording(
     dataset: Dataset, sensing: Sensing, rows: list[int], cache: Cache | None, of: Pass
 ) -> Observation | None:
     def measure() -> Observation | None:
-        return sensing.observe(dataset.recording(of).samples[rows])
+        recording = dataset.recording(of, sensing.window)
+        if Window.parse(sensing.window).of(recording.length).stop > recording.length:
+            return None
+        return sensing.observe_window(recording.samples[rows], recording.length)
 
     if not (cache and of.file):
         return measure()

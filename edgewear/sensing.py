@@ -42,6 +42,7 @@ class Sensing(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     wavelet: str = "db3"
     features: tuple[str, ...] = features.NAMES
     segment: int = 0  # the most samples in a waveform; 0 where the model reads none
+    units: tuple[tuple[str, str], ...] = ()  # a channel and its unit, where the training set stated one
 
     def observe(self, samples: np.ndarray) -> Observation | None:
         """Measure a whole pass (channels x samples). None if it is too short for the window."""

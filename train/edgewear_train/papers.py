@@ -24,7 +24,7 @@ def compare_papers(dataset: Dataset, options: Options | None = None, seeds: int 
     options, windowed = options or Options(seed=SEED), dataset
     if dataset.features:
         note("This set is a feature table: its features are used as they are, and ConvLSTM-Att is left out")
-    elif dataset.recording(dataset.lives[0].passes[0]).samples.shape[1] < Window.parse(WINDOW).stop:
+    elif dataset.read(dataset.lives[0].passes[0]).length < Window.parse(WINDOW).stop:
         note(f"These passes are too short for the paper's window, {WINDOW}: using {dataset.window}")
     else:
         windowed = replace(dataset, window=WINDOW)

@@ -21,7 +21,7 @@ def write_report(result: Evaluation | Comparison, path: str | Path, measure_ever
     if isinstance(result, Evaluation):
         name, seed = result.task.name, result.task.options.seed
         entries = {each: Entry([trials]) for each, trials in result.baselines.items()}
-        entries[name] = Entry([result.trials], result.models, result.lives)
+        entries[name] = Entry([result.trials], result.models, result.lives)  # type: ignore[attr-defined]
         comparison = Comparison(result.task.dataset, range(seed, seed + 1), entries)
     else:
         comparison = result
