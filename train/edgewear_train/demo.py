@@ -9,47 +9,65 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from amqtt.broker import Broker as EmbeddedBroker
 
 from edgewear.console import note, table
-from edgewear.dataset import load_dataset
+from edgewear.dataset import Life, load_dataset
 from edgewear.errors import InputError
 from edgewear.simulate import simulate_dataset
 from edgewear_export.release import export
 from edgewear_runtime import topics
 from edgewear_runtime.broker import Broker
+from edgewear_runtime.outlets import HttpSettings
 from edgewear_runtime.replay import replay
+from edgewear_runtime.web.access import TOKEN_FILE
+from edgewear_train.demo_shop import PASSES, RATE_HZ, SAMPLES, Shop
 from edgewear_train.fitting import train
 
 MACHINE = "simulated-mill"
 
 
-def run_demo(seed: int = 0) -> None:
+def run_demo(seed: int = 0, stay: bool = False, http: str | None = None) -> None:
+    """Print estimates beside the truth. With `stay`, go on to run a simulated shop until Ctrl-C."""
+    host, port = HttpSettings(http or free_port()).address()
     with tempfile.TemporaryDirectory(prefix="edgewear-demo-") as scratch:
         folder = Path(scratch)
         note("1/4 Simulating six tools")
-        dataset = load_dataset(simulate_dataset(folder / "tools", tools=6, seed=seed))
+        dataset = load_dataset(simulate_dataset(folder / "tools", 6, PASSES, SAMPLES, RATE_HZ, seed))
         unseen = dataset.lives[-1]
         note("2/4 Training on five, and exporting INT8")
         export(train(dataset.without(unseen.tool)), int8=True).save(folder / "demo.bundle")
         note("3/4 Starting a broker and the service")
         heard: queue.Queue[dict[str, Any]] = queue.Queue()
         listen = [topics.status("demo"), topics.wear(MACHINE, "+")]
-        with (
-            embedded_broker() as broker,
-            broker.session(listen, lambda message: heard.put(json.loads(message.payload))),
-            service(folder, broker),
-        ):
-            wait_for(heard, state="online")
-            note("4/4 Replaying the sixth tool over MQTT")
-            replay(dataset.only([unseen.tool]), broker, MACHINE, speed=10)
-            estimates = [wait_for(heard, cause="pass") for _ in unseen.passes]
+        with embedded_broker() as broker, service(folder, broker, http or str(port)) as process:
+            with broker.session(listen, lambda message: heard.put(json.loads(message.payload))):
+                wait_for(heard, process, state="online")
+                page = f"http://{f'[{host}]' if ':' in host else host}:{port}/"
+                note(f"4/4 Replaying the sixth tool over MQTT. Its page is {page}")
+                replay(dataset.only([unseen.tool]), broker, MACHINE, speed=10)
+                show(unseen, [wait_for(heard, process, cause="pass") for _ in unseen.passes])
+            if not stay:
+                note("To keep the page up, with a simulated shop on it: edgewear demo --stay")
+                return
+            token = (folder / TOKEN_FILE).read_text().strip()
+            print(
+                f"\nPage:      {page}#token={token}\nTerminal:  edgewear watch --broker {broker.url}",
+                flush=True,
+            )
+            note("A simulated shop is cutting. Ctrl-C ends it.")
+            with suppress(KeyboardInterrupt):
+                Shop(seed).run(broker)
+
+
+def show(unseen: Life, estimates: list[dict[str, Any]]) -> None:
     keys = ["wear_um", "wear_low_um", "wear_high_um", "passes_left", "state", "quality"]
     rows: list[list[Any]] = [
         [p.number, p.wear_um, *(e[key] for key in keys)]
@@ -63,13 +81,15 @@ def run_demo(seed: int = 0) -> None:
     )
 
 
-def wait_for(heard: "queue.Queue[dict[str, Any]]", **wanted: str) -> dict[str, Any]:
-    try:
-        while not wanted.items() <= (message := heard.get(timeout=60)).items():
-            pass
-    except queue.Empty:
-        raise InputError("the demo's service went silent; its messages are above") from None
-    return message
+def wait_for(
+    heard: "queue.Queue[dict[str, Any]]", process: subprocess.Popen, **wanted: str
+) -> dict[str, Any]:
+    deadline = time.monotonic() + 120  # its first start compiles the kernels
+    while process.poll() is None and time.monotonic() < deadline:
+        with suppress(queue.Empty):
+            if wanted.items() <= (message := heard.get(timeout=0.5)).items():
+                return message
+    raise InputError("the demo's service has stopped answering; its messages are above")
 
 
 def free_port() -> int:
@@ -99,19 +119,26 @@ def embedded_broker() -> Iterator[Broker]:
 
 
 @contextmanager
-def service(folder: Path, broker: Broker) -> Iterator[None]:
-    flags = [
-        "--bundle",
-        folder / "demo.bundle",
-        "--broker",
-        broker.url,
-        "--state-dir",
-        folder,
-        "--node",
-        "demo",
+def service(folder: Path, broker: Broker, http: str) -> Iterator[subprocess.Popen]:
+    flags = {
+        "bundle": folder / "demo.bundle",
+        "broker": broker.url,
+        "state-dir": folder,
+        "node": "demo",
+        "http": http,
+    }
+    command = [
+        sys.executable,
+        "-m",
+        "edgewear_runtime",
+        *(f"--{name}={value}" for name, value in flags.items()),
     ]
-    with subprocess.Popen([sys.executable, "-m", "edgewear_runtime", *map(str, flags)]) as process:
-        try:
-            yield
-        finally:
-            process.terminate()
+    process = subprocess.Popen(command)
+    try:
+        yield process
+    finally:
+        process.terminate()
+        with suppress(subprocess.TimeoutExpired, KeyboardInterrupt):
+            process.wait(10)
+        process.kill()
+        process.wait()

@@ -1,6 +1,7 @@
 """Prometheus metrics. Passes are counted as they happen; the rest is read from the service at each scrape."""
 
 from collections.abc import Iterator
+from typing import get_args
 
 import msgspec
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
@@ -8,6 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from edgewear.estimate import Estimate
+from edgewear.quality import Quality
 from edgewear_runtime.outlets import Plant
 
 LATENCY_BUCKETS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
@@ -47,7 +49,8 @@ class Metrics(Collector):
 
     def count(self, estimate: Estimate, latency_s: float) -> None:
         if estimate.cause == "pass":
-            self.passes.labels(estimate.machine, estimate.quality).inc()
+            for quality in get_args(Quality):  # from zero, or increase() would miss the first bad pass
+                self.passes.labels(estimate.machine, quality).inc(quality == estimate.quality)
             self.latency.observe(latency_s)
 
     def text(self) -> bytes:
