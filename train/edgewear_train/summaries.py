@@ -21,7 +21,7 @@ def describe_model(spec: Spec) -> Iterator[str]:
         )
     held_out = "On training tools held out in turn"
     if promise.mae_um is not None:
-        yield f"{held_out}: {promise.mae_um:.1f} um off; 90% interval {promise.interval_width_um:.0f} um wide."
+        yield f"{held_out}: {promise.mae_um:.1f} um off; interval {promise.interval_width_um:.0f} um wide."
     elif promise.passes_left_mae is not None:
         yield f"{held_out}: {promise.passes_left_mae:.1f} passes off."
     elif spec.tracker.tracked:
