@@ -17,7 +17,10 @@ mkdir -p "$work"
     --platform linux-aarch64 --channel conda-forge python=3.10 pip
 
 # One core, so that nothing starts a worker: only this first process is emulated.
-arm() { taskset --cpu-list 0 qemu-aarch64-static -L "$work/root" "$work/python/bin/python3.10" -I "$@"; }
+arm() {
+    taskset --cpu-list 0 qemu-aarch64-static -L "$work/root" -E "LD_LIBRARY_PATH=$work/python/lib" \
+        "$work/python/bin/python3.10" -I "$@"
+}
 
 echo "Installing the wheel"
 rm -rf "$work/dist" "$work/data"

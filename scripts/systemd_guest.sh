@@ -34,6 +34,7 @@ username = "edgewear"
 password_file = "password"
 TOML
 
+edgewear-runtime --config /etc/edgewear/edgewear.toml --state-dir /var/lib/edgewear --check
 edgewear systemd --install
 systemctl daemon-reload && systemctl enable --now edgewear
 expect "started" "$(unit ActiveState)" active
@@ -59,5 +60,4 @@ await "model after a reload" "$(edgewear inspect /check/2.bundle --json | jq -r 
 expect "restarts in all" "$(unit NRestarts)" 1
 systemctl stop edgewear
 expect "stopped" "$(unit Result)" success
-edgewear-runtime --config /etc/edgewear/edgewear.toml --check
 echo "Passed"
