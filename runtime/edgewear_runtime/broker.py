@@ -120,8 +120,7 @@ def _send_at_once(client: Client, _: Any, connection: Any) -> None:
 
 
 def _secret(name: str) -> Path:
-    """A relative name is looked up among systemd's credentials, where there are any."""
-    path = Path(os.environ.get("CREDENTIALS_DIRECTORY", ""), name)
+    path = Path(name)
     if not os.access(path, os.R_OK):
         raise InputError(f"{path}: no such file, or not readable")
     return path

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from edgewear import __version__
+import edgewear
 from edgewear.cli import Command
 from edgewear_runtime.options import with_config
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 @click.command(cls=Command, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(__version__)
+@click.version_option(edgewear.__version__)
 @click.option("--bundle", metavar="FILE", help="Serves every machine and pocket that has none of its own.")
 @click.option("--state-dir", metavar="DIR", help="By default $STATE_DIRECTORY.")
 @click.option(
@@ -53,8 +53,8 @@ def _configured(read_config: Callable[..., "Config"], flags: dict[str, Any]) -> 
         config.http = replace(config.http or HttpSettings(listen), listen=HttpSettings(listen).listen)
     # Read when the libraries are imported: idle BLAS threads would spin, and the install may be read-only.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    if config.cache_dir:
-        os.environ.setdefault("NUMBA_CACHE_DIR", f"{config.cache_dir}/numba")
+    if folder := config.cache_dir or (not os.access(edgewear.__path__[0], os.W_OK) and config.state_dir):
+        os.environ.setdefault("NUMBA_CACHE_DIR", f"{folder}/numba")
     return config
 
 

@@ -2,6 +2,7 @@
 
 import os
 import socket
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Literal
@@ -17,6 +18,7 @@ from edgewear_runtime.outlets import HttpSettings, SparkplugSettings
 Positive = Annotated[float, Meta(gt=0, le=1e12)]
 Finite = Annotated[float, Meta(ge=-1e30, le=1e30)]
 Count = Annotated[int, Meta(gt=0)]
+SECRETS = ("password_file", "ca_file", "cert_file", "key_file")
 PREFIXES = {"u": 1e-6, "µ": 1e-6, "m": 1e-3, "": 1.0, "da": 10.0, "k": 1e3, "M": 1e6}
 
 
@@ -114,6 +116,7 @@ class Passes(Table):
     block_s: Positive = 0.05
     quiet_s: Annotated[float, Meta(ge=0, le=3600)] = 0  # a shorter dip does not end a pass
     shortest_s: Annotated[float, Meta(ge=0, le=3600)] = 0  # a shorter burst is no pass
+    margin_s: Annotated[float, Meta(ge=0, le=3600)] = 0  # of idling, kept on both sides of a pass
     tool_channel: str | None = None
     cycle_channel: str | None = None  # a rise starts a part cycle
     cycle_tool: str | None = None  # or a change to this tool does
@@ -127,6 +130,10 @@ class Passes(Table):
             raise ValueError('`channel` needs by = "gate" or "level"')
         if self.off is not None and (self.on is None or self.off > self.on):
             raise ValueError("`off` needs an `on` that is no lower")
+
+    def markers(self) -> set[str | None]:
+        """The channels that mark passes, tools and cycles, and so are no sensors."""
+        return {self.channel if self.by == "gate" else None, self.tool_channel, self.cycle_channel}
 
 
 class Pocket(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -189,6 +196,13 @@ class Config(Table):
         fitting = (table for pattern, table in self.machines.items() if fnmatchcase(name, pattern))
         return self.machines.get(name) or next(fitting, None)
 
+    def only(self, names: Sequence[str]) -> "Config":
+        """For these machines alone, or for all if none is named."""
+        machines = {name: settings for name in names if (settings := self.machine(name))}
+        if missing := [name for name in names if name not in machines]:
+            raise InputError(f"the config has no machine {missing[0]!r}")
+        return msgspec.structs.replace(self, machines=machines or self.machines)
+
     def pocket(self, machine: Machine, tool: str | None) -> Pocket:
         """A pocket's settings, filled in from its machine's and then from the top level."""
         own = machine.tools.get(tool or "") or Pocket()
@@ -200,6 +214,12 @@ class Config(Table):
 
 def is_pattern(name: str) -> bool:
     return "*" in name or "?" in name
+
+
+def credential(path: str | Path) -> str:
+    """The copy of a secret that systemd has handed over under the file's name, or else the file itself."""
+    folder = os.environ.get("CREDENTIALS_DIRECTORY")
+    return str(copy if folder and (copy := Path(folder, Path(path).name)).exists() else path)
 
 
 def load_config(path: str | Path) -> Config:
@@ -217,9 +237,12 @@ def load_config(path: str | Path) -> Config:
         machine.bundle = anchored(machine, "bundle").get("bundle")
         for tool, pocket in machine.tools.items():
             machine.tools[tool] = msgspec.structs.replace(pocket, **anchored(pocket, "bundle"))
-    if "CREDENTIALS_DIRECTORY" not in os.environ:
-        secrets = anchored(config.broker, "password_file", "ca_file", "cert_file", "key_file")
-        config.broker = msgspec.structs.replace(config.broker, **secrets)
-        if config.http:
-            config.http = msgspec.structs.replace(config.http, **anchored(config.http, "token_file"))
+    secrets = anchored(config.broker, *SECRETS)
+    config.broker = msgspec.structs.replace(
+        config.broker, **{key: credential(path) for key, path in secrets.items()}
+    )
+    if config.http and config.http.token_file:
+        config.http = msgspec.structs.replace(
+            config.http, token_file=credential(folder / config.http.token_file)
+        )
     return msgspec.structs.replace(config, **anchored(config, "bundle", "state_dir", "cache_dir"))

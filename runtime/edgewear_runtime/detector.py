@@ -14,7 +14,7 @@ from edgewear_runtime.passes import Need, rows_of
 from edgewear_runtime.stream import Stream
 
 GAP_WAIT_S = 0.5  # for an overtaken frame, before going on without it
-MOST_CHANGES = 64  # of tool or cycle in one frame; more is noise, not a tool number
+MOST_CHANGES = 1000  # of tool or cycle in one frame; more is noise, not a tool number
 
 
 class Mark(msgspec.Struct):
@@ -126,4 +126,6 @@ class Detector:
             block=1 if given.by == "gate" else max(round(given.block_s * rate_hz), 2),
             quiet=round(given.quiet_s * rate_hz),
             shortest=round(given.shortest_s * rate_hz),
+            lead=round(given.margin_s * rate_hz),
+            tail=round(given.margin_s * rate_hz),
         )

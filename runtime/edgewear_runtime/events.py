@@ -33,6 +33,7 @@ class Event(msgspec.Struct, omit_defaults=True, rename={"number": "pass"}):
     conditions: dict[str, float | str] = {}
     operation: str | None = None
     passes_ago: Count | None = None  # backdates a replacement
+    ended: Literal["worn", "broken", "scheduled"] | None = None  # why a tool was replaced, for a capture
     target: Text | None = None  # the id of the event to undo
     time: float | str | None = None  # stands in for `sample` where frames carry timestamps
     reply: bool = False  # asks for a reply even if the event is accepted

@@ -1,6 +1,7 @@
 """Messages on their way from the network thread to the main one: a queue per machine, served in turns."""
 
 import contextlib
+import math
 import queue
 import threading
 import time
@@ -76,6 +77,7 @@ class Inbox:
         self.served_at = 0.0
         self.hurry: str | None = None  # a machine that may jump the queue
         self.jumped = False
+        self.last_machine, self.heard_other_at = "", -math.inf
 
     def put(self, message: Message) -> None:
         """When the inbox is full, only the machines that hold more than their share of it lose frames."""
@@ -83,6 +85,16 @@ class Inbox:
         size = len(message.payload) + MESSAGE_OVERHEAD
         while message.done and self.size > 2 * self.most_bytes:
             time.sleep(0.01)  # what must be acknowledged is never dropped
+        patience = message.arrived + 1
+        while self.size > self.most_bytes and len(self.queues) == 1 and time.monotonic() < patience:
+            if machine not in self.queues or self.heard_other_at > message.arrived - 5:
+                break
+            time.sleep(0.002)  # a lone machine can be slowed down with no harm to others
+        if machine != self.last_machine:
+            self.last_machine, self.heard_other_at = (
+                machine,
+                message.arrived if self.last_machine else -math.inf,
+            )
         with self.lock:
             waiting = self.queues.get(machine)
             if self.size > self.most_bytes and not message.done:

@@ -55,6 +55,7 @@ class Intake:
         self.unsigned: list[Callable[[], None]] = []
         self.refused: Counter[str] = Counter()
         self.recent_refusals: deque[dict[str, str | None]] = deque(maxlen=10)
+        self.reply_to_all = False  # to passes too: a capture has no estimates to show its progress
         self.on_other: Callable[[str, bytes], bool] = lambda topic, payload: False
         self.on_reply: Callable[[str, str, Refusal | None], None] = lambda *_: None
         self.route = lru_cache(20_000)(partial(find_route, config))
@@ -122,7 +123,7 @@ class Intake:
 
     def _reply(self, machine: str, event: Event, refusal: Refusal | None) -> None:
         self.on_reply(machine, event.id, refusal)
-        if event.type in events.ABOUT_A_LIFE and (refusal or event.reply):
+        if self.reply_to_all or (event.type in events.ABOUT_A_LIFE and (refusal or event.reply)):
             reply = Reply(event.id, not refusal, str(refusal) if refusal else None)
             self.send(topics.replies(machine), msgspec.json.encode(reply), retain=False)
 
@@ -195,7 +196,9 @@ class Intake:
     def _advance(self, name: str, now: float, due_at: float | None = None) -> None:
         assembler = self.stations[name].assembler
         for step in assembler.ready(now):
-            event = step.event if isinstance(step, ToolEvent) else None
+            event = (
+                step.event if isinstance(step, ToolEvent) else step.start if isinstance(step, Pass) else None
+            )
             try:
                 if isinstance(step, Refusal):
                     raise step

@@ -24,6 +24,7 @@ class Entry(msgspec.Struct):
     cut: Cut | None = None
     sensing_id: str = ""
     per_part: int | None = None
+    may_be_air: bool = False
     wear_um: float | None = None
     # What came of it:
     serial: int = 0

@@ -1,6 +1,7 @@
 """The bundles in service, and which of them serves each pocket."""
 
 import hashlib
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +17,8 @@ from edgewear.sensing import Cut
 from edgewear.window import Window
 from edgewear_runtime.config import Config, Machine, Pocket
 from edgewear_runtime.passes import RATE_TOLERANCE, Need
+
+log = logging.getLogger("edgewear")
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,7 @@ def _load(path: str, backend_name: str, cache_dir: str | None) -> Model:
     noise = np.sin(np.arange(len(sensing.channels) * 256) ** 2.0).reshape(-1, 256)
     estimator.after_pass(estimator.new_life(), Cut(sensing.observe_window(noise, 256)))
     levels: Levels | None = getattr(bundle.spec, "levels", None)
+    log.info("bundle %s (%s) runs on %s: %s", bundle.id, path, backend.name, backend.why)
     need = Need(sensing.channels, sensing.rate_hz, Window.parse(sensing.window), levels)
     return Model(estimator, backend.name, need, hashlib.sha256(msgspec.json.encode(sensing)).hexdigest()[:8])
 

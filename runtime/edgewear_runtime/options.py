@@ -40,14 +40,15 @@ def _read_config(path: str | None, broker: dict[str, str | None], **overrides: A
     import msgspec
 
     from edgewear_runtime.broker import Broker
-    from edgewear_runtime.config import Config, load_config
+    from edgewear_runtime.config import SECRETS, Config, credential, load_config
 
     if not path and not broker["url"]:
         raise click.UsageError("give --broker or --config")
     config = load_config(path) if path else None
     login = msgspec.structs.asdict(config.broker) if config else {}
     values = msgspec.structs.asdict(config) if config else {}
-    values["broker"] = Broker(**login | {key: value for key, value in broker.items() if value})
+    login |= {key: credential(value) if key in SECRETS else value for key, value in broker.items() if value}
+    values["broker"] = Broker(**login)
     values |= {key: value for key, value in overrides.items() if value is not None}
     for key, variable in (("state_dir", "STATE_DIRECTORY"), ("cache_dir", "CACHE_DIRECTORY")):
         values[key] = values.get(key) or os.environ.get(variable)

@@ -1,11 +1,14 @@
 """Playing recordings to a broker, as a gateway would."""
 
+import threading
 import time
 import uuid
+from collections import Counter, deque
 from typing import Any
 
 import msgspec
 import numpy as np
+from paho.mqtt.client import Client, MQTTMessage, MQTTMessageInfo
 
 from edgewear.console import progress
 from edgewear.dataset import Dataset
@@ -14,42 +17,123 @@ from edgewear_runtime import frames, topics
 from edgewear_runtime.broker import Broker
 from edgewear_runtime.events import Event, Type
 
-FRAME_SAMPLES = 1000
+FRAME_S, MOST_FRAME_VALUES = 0.02, 1 << 16  # a frame lasts this long on the clock, at any speed
+IN_FLIGHT = 16  # messages that the broker has not acknowledged
+AHEAD_PASSES, AHEAD_BYTES = 6, 4 << 20  # that the service has not answered
+PATIENCE_S, PROBE_S = 30.0, 2.0  # for a service known to be there, and for one that may not be
 
 
-def replay(dataset: Dataset, broker: Broker, machine: str, speed: float = 1.0, as_json: bool = False) -> int:
-    """Play each life in a pocket of its name, at `speed` times real time (0: unpaced). Returns the passes."""
+class Pacer:
+    """Keeps a replay from running away from whoever listens, since brokers drop frames for slow clients."""
+
+    def __init__(self) -> None:
+        self.heard = threading.Condition()
+        self.answers: Counter[str] = Counter()  # estimates from a service, replies from a capture
+        self.sizes: list[int] = []
+        self.patience_s = PROBE_S
+
+    def hear(self, message: MQTTMessage) -> None:
+        kind = message.topic.rpartition("/")[2]
+        with self.heard:
+            if b'"state":"online"' in message.payload or (kind != "status" and not message.retain):
+                self.patience_s = self.patience_s and PATIENCE_S if kind == "status" else PATIENCE_S
+                self.answers[kind] += (
+                    b'"cause":"pass"' in message.payload or b'"id":"pass-' in message.payload
+                )
+                self.heard.notify()
+
+    def wait_for_room(self, size: int) -> None:
+        def has_room() -> bool:
+            answered = min((count for kind, count in self.answers.items() if kind != "status"), default=0)
+            unanswered = self.sizes[answered:]
+            return not unanswered or (len(unanswered) < AHEAD_PASSES and sum(unanswered) < AHEAD_BYTES)
+
+        with self.heard:
+            while self.patience_s and not has_room():
+                if not self.heard.wait(self.patience_s):
+                    self.patience_s = 0  # nobody is answering
+                    self.answers.clear()
+                    self.sizes.clear()
+            self.sizes += [size] if self.patience_s else []
+
+
+class Sender:
+    def __init__(self, client: Client, url: str) -> None:
+        self.client, self.url = client, url
+        self.unacknowledged: deque[MQTTMessageInfo] = deque()
+
+    def send(self, topic: str, payload: bytes) -> None:
+        self.unacknowledged.append(self.client.publish(topic, payload, qos=1))
+        self.settle(IN_FLIGHT)
+
+    def settle(self, most: int = 0) -> None:
+        while len(self.unacknowledged) > most:
+            if not (sent := self.unacknowledged.popleft()).rc:
+                sent.wait_for_publish(PATIENCE_S)
+            if sent.rc or not sent.is_published():
+                raise InputError(f"{self.url}: the connection to the broker was lost")
+
+
+def replay(
+    dataset: Dataset,
+    broker: Broker,
+    machine: str,
+    speed: float = 1.0,
+    as_json: bool = False,
+    labels: bool = False,
+    pocket: str | None = None,
+) -> int:
+    """Play each life at `speed` times real time (0: as fast as it is served). Returns the number of passes.
+
+    A life plays in a pocket of its own name, or all in `pocket`. With `labels`, wear follows as measurements.
+    """
     topics.checked(machine, "machine")
     for life in dataset.lives:
-        topics.checked(life.tool, "tool")
+        topics.checked(pocket or life.tool, "tool")
     if dataset.features or dataset.rate_hz is None:
         raise InputError(f"{dataset.path}: replay needs recordings and their sample rate")
-    stream, position = uuid.uuid4().hex[:12], 0
+    stream, position, pacer = uuid.uuid4().hex[:12], 0, Pacer()
     encode = frames.encode_json if as_json else frames.encode_binary
+    longest = MOST_FRAME_VALUES // len(dataset.channels)
+    length = max(int(min(dataset.rate_hz * FRAME_S * speed, longest)), 16) if speed else longest
 
-    with broker.session() as client:
+    with broker.session(
+        [topics.wear(machine, "+"), topics.replies(machine), topics.status("+")], pacer.hear
+    ) as client:
+        sender, due = Sender(client, broker.url), time.monotonic()
 
         def send(kind: Type, tool: str, **fields: Any) -> None:
-            event = Event(uuid.uuid4().hex, kind, position, tool, stream, **fields)
-            client.publish(topics.events(machine), msgspec.json.encode(event), qos=1).wait_for_publish(10)
+            event_id = f"{kind.partition('_')[0]}-{uuid.uuid4().hex}"
+            event = Event(event_id, kind, position, tool, stream, **fields)
+            sender.send(topics.events(machine), msgspec.json.encode(event))
 
         for life in dataset.lives:
-            send("tool_replaced", life.tool)
-            send("tool_selected", life.tool)
+            tool, ended = pocket or life.tool, None
+            if pocket and life is not dataset.lives[0]:
+                ended = dataset.lives[dataset.lives.index(life) - 1].ended
+            send("tool_replaced", tool, ended=ended if labels and ended != "running" else None)
+            send("tool_selected", tool)
             for each in progress(life.passes, life.tool):
-                samples = dataset.recording(each).samples.astype(np.float32)
+                with np.errstate(over="ignore"):
+                    samples = dataset.recording(each).samples.astype(np.float32)
+                pacer.wait_for_room(samples.nbytes * (5 if as_json else 1))
                 send(
                     "pass_start",
-                    life.tool,
+                    tool,
                     number=each.number,
                     conditions=each.conditions,
                     operation=each.operation,
                 )
-                for offset in range(0, samples.shape[1], FRAME_SAMPLES):
-                    part = samples[:, offset : offset + FRAME_SAMPLES]
+                for offset in range(0, samples.shape[1], length):
+                    part = samples[:, offset : offset + length]
+                    if speed:
+                        due = max(due, time.monotonic() - 1) + part.shape[1] / dataset.rate_hz / speed
+                        time.sleep(max(due - time.monotonic(), 0))
                     frame = frames.Frame(position, dataset.channels, part, dataset.rate_hz, stream)
-                    client.publish(topics.samples(machine), encode(frame))
-                    position += part.shape[1]
-                    time.sleep(part.shape[1] / dataset.rate_hz / speed if speed else 0)
-                send("pass_end", life.tool)
+                    sender.send(topics.samples(machine), encode(frame))
+                    position = frame.stop
+                send("pass_end", tool)
+                if labels and each.wear_um is not None:
+                    send("wear_measured", tool, wear_um=each.wear_um)
+        sender.settle()
     return sum(len(life.passes) for life in dataset.lives)

@@ -64,7 +64,6 @@ class Service:
     def run(self) -> None:
         """Serve until `stop`."""
         config, link = self.config, self.intake.link
-        self._log_models()
         with closing(self.store), ExitStack() as stack:
             self._commit()
             self.report.update(self._facts(), [])
@@ -159,7 +158,7 @@ class Service:
                 self.outgoing, self.models = cutting | self.outgoing, self.loading.result()
                 self.finishing = {name: stations[name].assembler.state.open for name in self.outgoing}
                 self.scores.serve(self.models)
-                self._log_models()
+                log.info("swapped in the new bundles")
             self.loading = None
             systemd.notify("READY=1")
         for name in list(self.outgoing):
@@ -174,10 +173,6 @@ class Service:
         except Exception as error:
             result.set_exception(error)
         self.intake.inbox.wake()
-
-    def _log_models(self) -> None:
-        for path, model in self.models.by_path.items():
-            log.info("serving bundle %s (%s) on %s", model.estimator.model_id, path, model.backend)
 
     def _facts(self) -> dict[str, Any]:
         backends = {model.estimator.model_id: model.backend for model in self.models.by_path.values()}

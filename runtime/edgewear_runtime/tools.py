@@ -42,9 +42,21 @@ class Tool:
 
     def _observed(self, step: Pass) -> Entry:
         sensing, start = self.model.estimator.spec.sensing, step.start
-        seen = None if step.window is None else sensing.observe_window(step.window, step.length)
-        cut = Cut(seen, start.number, start.conditions, step.operation, step.reasons)
-        return Entry("pass", start.id, step.at, utc_now(), cut, self.model.sensing_id, step.per_part)
+        window, reasons, levels = step.window, step.reasons, self.model.need.levels
+        if window is not None and levels:
+            row = window[sensing.channels.index(levels.channel)]
+            if levels.only_idles(row):
+                reasons += ("no_cut",)
+            elif (moving := levels.between_holds(row, step.length)) is not None:
+                window, reasons = window[:, moving], tuple(dict.fromkeys([*reasons, "feed_hold"]))
+        seen = None if window is None else sensing.observe_window(window, step.length)
+        cut = Cut(seen, start.number, start.conditions, step.operation, reasons)
+        entry = Entry("pass", start.id, step.at, utc_now(), cut, self.model.sensing_id, step.per_part)
+        # A numbered pass counts whatever it shows, and flat lines mean dead sensors, not an air cut.
+        entry.may_be_air = (
+            start.number is None and window is not None and bool((window[:, :64] != window[:, :1]).any())
+        )
+        return entry
 
     def _replace(self, step: ToolEvent, last: Entry | None) -> list[Estimate]:
         ago, before = step.event.passes_ago, last
@@ -92,10 +104,7 @@ class Tool:
             if not ambiguous and (number or 0) > reached:
                 raise Refusal("no_such_pass", f"life {life} of tool {step.tool} has only {reached} passes")
         if ambiguous:
-            raise Refusal(
-                "ambiguous_measurement",
-                f"this could be tool {step.tool} before or after its replacement: name `life` and `pass`",
-            )
+            raise Refusal.ambiguous(step.tool)
         if before and before.life != life and event.life is not None:
             raise Refusal("no_such_pass", f"life {life} of tool {step.tool} has no pass {number}")
         assert event.wear_um is not None
@@ -161,11 +170,16 @@ class Tool:
                 estimate = estimator.after_pass(
                     state, replace(cut, observation=None, reasons=("other_bundle",))
                 )
+        entry.state = msgspec.msgpack.encode(state)
+        if entry.may_be_air and "no_cut" in estimate.reasons:  # air wears nothing: the tool stands as it did
+            stood = before.estimate if before else msgspec.structs.replace(estimate, number=0)
+            estimate = msgspec.structs.replace(stood, cause="pass", quality="bad", reasons=estimate.reasons)
+            entry.state = before.state if before else msgspec.msgpack.encode(estimator.new_life(False))
         entry.per_part = entry.per_part or (before.per_part if before else None)
         if entry.per_part and estimate.passes_left is not None:
             estimate.parts_left = estimate.passes_left // entry.per_part
         estimate.machine, estimate.tool = self.journal.machine, self.journal.tool
         estimate.life, estimate.time = entry.life, entry.time
-        entry.state, entry.estimate = msgspec.msgpack.encode(state), self.scores.judged(estimate)
+        entry.estimate = self.scores.judged(estimate)
         self.journal.append(entry)
         return entry

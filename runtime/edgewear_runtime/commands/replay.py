@@ -1,21 +1,36 @@
+from typing import Any
+
 import click
+
+from edgewear_runtime.options import with_config
 
 
 @click.command()
 @click.argument("dataset")
-@click.option("--broker", required=True, metavar="mqtt://HOST:PORT")
-@click.option("--machine", required=True)
-@click.option("--tool", help="Play only this life.")
+@click.option("--machine", required=True, metavar="NAME")
+@click.option("--tool", metavar="NAME", help="Play only this life.")
+@click.option("--pocket", metavar="NAME", help="Play every life in this pocket, not in one of its own name.")
 @click.option("--speed", type=click.FloatRange(0), default=1.0, help="Times real time; 0 for no pacing.")
+@click.option("--labels", is_flag=True, help="Send the measured wear after each pass that has it.")
 @click.option("--json-frames", is_flag=True, help="Send JSON in place of binary frames.")
+@with_config
 def command(
-    dataset: str, broker: str, machine: str, tool: str | None, speed: float, json_frames: bool
+    read_config: Any,
+    dataset: str,
+    machine: str,
+    tool: str | None,
+    pocket: str | None,
+    speed: float,
+    labels: bool,
+    json_frames: bool,
 ) -> None:
     """Play recordings to a broker, as a gateway would."""
     from edgewear.dataset import load_dataset
-    from edgewear_runtime.broker import Broker
     from edgewear_runtime.replay import replay
 
-    passes = load_dataset(dataset)
-    count = replay(passes.only([tool]) if tool else passes, Broker(broker), machine, speed, json_frames)
+    if speed != speed:
+        raise click.BadParameter("must be a number", param_hint="--speed")
+    broker, passes = read_config().broker, load_dataset(dataset)
+    chosen = passes.only([tool]) if tool else passes
+    count = replay(chosen, broker, machine, speed, json_frames, labels, pocket)
     click.echo(f"Played {count}{' simulated' * passes.simulated} passes to {machine}")

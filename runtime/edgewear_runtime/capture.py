@@ -1,0 +1,68 @@
+"""Recording live passes, replacements and measurements as data sets."""
+
+import logging
+from contextlib import closing
+from pathlib import Path
+
+from edgewear.errors import InputError
+from edgewear_runtime.assembler import ToolEvent
+from edgewear_runtime.config import Config, Machine
+from edgewear_runtime.errors import Refusal
+from edgewear_runtime.intake import Intake
+from edgewear_runtime.models import Models
+from edgewear_runtime.passes import Need, Pass
+from edgewear_runtime.recorder import Recorder
+from edgewear_runtime.store import Store
+
+log = logging.getLogger("edgewear")
+
+
+class Capture:
+    """Finds passes just as the service does, and has a broker session of its own, so both can run at once."""
+
+    def __init__(self, config: Config, folder: str | Path, quota_mb: float = 10_000) -> None:
+        with config.broker.session():  # a wrong address or login is an error now, not silence later
+            self.config, self.folder = config, Path(folder)
+        learnt = any(m.passes.by == "level" and not m.passes.channel for m in config.machines.values())
+        self.models = Models(config) if learnt else None
+        self.store = Store(self.folder / ".state")
+        self.recorder = Recorder(self.folder, self.store, quota_mb * 1e6, config.limits.tools)
+        self.intake = Intake(config, self.store, self._need, self._record)
+        self.intake.reply_to_all = True
+        self.passes, self.running = 0, True
+
+    def run(self, passes: int | None = None) -> list[Path]:
+        """Record until `stop`, or until this many passes are recorded. Returns the data sets that grew."""
+        folders: set[Path] = set()
+        with closing(self.store):
+            self.intake.commit()
+            self.intake.link.start()
+            try:
+                while self.running and (passes is None or self.passes < passes):
+                    self.intake.work()
+                    folders.update(self.recorder.save())
+                    self.intake.commit()
+            finally:
+                self.intake.link.stop()
+            self.intake.commit(everything=True)
+        return sorted(folders)
+
+    def stop(self) -> None:
+        """Safe in a signal handler."""
+        self.running = False
+        self.intake.inbox.wake()
+
+    def _need(self, machine: str, tool: str) -> Need:
+        model = self.models and self.models.of(machine, tool)
+        return Need(levels=model.need.levels) if model else Need()
+
+    def _record(self, machine: str, step: Pass | ToolEvent, due_at: float) -> None:
+        try:
+            self.recorder.take(machine, step, (self.config.machine(machine) or Machine()).passes.markers())
+        except InputError as error:
+            raise Refusal("not_recorded", str(error)) from error
+        if isinstance(step, Pass):
+            self.passes += 1
+            log.info("%s %s: recorded a pass of %d samples", machine, step.tool, step.length)
+            if not step.rate_hz and self.passes == 1:
+                log.warning("the frames state no sample rate: give --rate, or add it to dataset.toml")

@@ -1,0 +1,57 @@
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from edgewear_runtime.options import with_config
+
+
+@click.group()
+def command() -> None:
+    """Tell the service that a tool was replaced or measured, or undo that."""
+
+
+def about_a_tool(function: Callable[..., None]) -> Callable[..., None]:
+    return click.argument("machine")(click.argument("tool")(with_config(function)))
+
+
+@command.command()
+@about_a_tool
+@click.option(
+    "--passes-ago", type=click.IntRange(0), metavar="N", help="The new tool has cut N passes already."
+)
+@click.option("--ended", type=click.Choice(["worn", "broken", "scheduled"]), help="Why, for a capture.")
+def replaced(**given: Any) -> None:
+    """A new tool is in this pocket."""
+    _send("tool_replaced", **given)
+
+
+@command.command()
+@about_a_tool
+@click.argument("wear_um", type=float)
+@click.option("--life", type=click.IntRange(1), help="With --pass, names an earlier pass.")
+@click.option("--pass", "number", type=click.IntRange(0), help="By default the last finished pass.")
+def measured(**given: Any) -> None:
+    """The tool's flank wear, in micrometres."""
+    _send("wear_measured", **given)
+
+
+@command.command()
+@about_a_tool
+@click.option("--id", "target", help="The event to undo; by default the last.")
+def undo(**given: Any) -> None:
+    """Take back a replacement or a measurement."""
+    _send("undo", **given)
+
+
+def _send(kind: Any, read_config: Any, machine: str, **fields: Any) -> None:
+    import uuid
+
+    from edgewear_runtime.events import Event
+    from edgewear_runtime.tell import tell
+
+    event = Event(uuid.uuid4().hex[:16], kind, **fields)
+    if tell(read_config(), machine, event):
+        click.echo(f"Accepted as event {event.id}")
+    else:
+        click.echo(f"Sent as event {event.id}, but not answered. A stopped service gets it when it is back.")

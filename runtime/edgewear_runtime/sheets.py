@@ -1,0 +1,100 @@
+"""The files of a data set that is being recorded. They are read afresh for each change, so edits survive."""
+
+import csv
+import re
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from edgewear.errors import InputError
+from edgewear.files import replacing
+
+Row = dict[str, str]
+COLUMNS = ("tool", "pass", "file", "wear_um", "ended", "operation")
+MOST_CONDITIONS = 32
+UNKNOWN_AGE = (
+    "life0"  # the tool that was already cutting: its pass numbers are no ages, so it is listed apart
+)
+
+
+class Sheet:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.toml = folder, folder / "dataset.toml"
+        self.lists = {False: folder / "passes.csv", True: folder / "unknown-age.csv"}
+        self.settings: dict[str, Any] = {}
+        self.rows: list[Row] = []
+        try:
+            if self.toml.exists():
+                self.settings = msgspec.toml.decode(self.toml.read_text("utf-8-sig"))
+            for path in filter(Path.exists, self.lists.values()):
+                with path.open(newline="", encoding="utf-8-sig") as file:
+                    self.rows += [
+                        row | {"pass": str(int(row["pass"])), "tool": row["tool"]}
+                        for row in csv.DictReader(file, restval="")
+                    ]
+        except (msgspec.MsgspecError, csv.Error, ValueError, KeyError) as error:
+            raise InputError(
+                f"{folder}: its passes.csv or dataset.toml can no longer be read ({error})"
+            ) from error
+
+    def life(self, life: int) -> list[Row]:
+        return [row for row in self.rows if row["tool"] == f"life{life}"]
+
+    def add(
+        self, life: int, number: int, file: str, operation: str | None, conditions: dict[str, Any]
+    ) -> None:
+        row = {
+            "tool": f"life{life}",
+            "pass": str(number),
+            "file": file,
+            "operation": _as_text(operation or ""),
+        }
+        listed = self.settings.setdefault("conditions", [])
+        for name, value in conditions.items():
+            if name not in listed and len(listed) < MOST_CONDITIONS and _can_head_a_column(name):
+                listed.append(name)
+            if name in listed:
+                row[name] = _as_text(value) if isinstance(value, str) else repr(value)
+        self.rows = [old for old in self.rows if (old["tool"], old["pass"]) != (row["tool"], row["pass"])] + [
+            row
+        ]
+
+    def save(self, endings: dict[int, str]) -> None:
+        """`endings` says how lives ended. One that the user has written in stays."""
+        for life, ending in endings.items():
+            rows = self.life(life)
+            written = next(
+                (row["ended"] for row in rows if row.get("ended") not in (None, "", "running")), None
+            )
+            for row in rows:
+                row["ended"] = (written or ending) if row is rows[-1] else ""
+        if not self.rows:
+            return
+        labelled = any(
+            value for row in self.rows for name, value in row.items() if str(name).startswith("wear_")
+        )
+        self.settings["run_to_failure"] = not labelled and any(
+            row.get("ended") == "worn" for row in self.rows
+        )
+        with replacing(self.toml) as scratch:
+            scratch.write_bytes(msgspec.toml.encode(self.settings))
+        columns = [
+            name for name in dict.fromkeys([*COLUMNS, *(name for row in self.rows for name in row)]) if name
+        ]
+        for unknown, path in self.lists.items():
+            rows = [row for row in self.rows if (row["tool"] == UNKNOWN_AGE) == unknown]
+            if rows or path.exists():
+                with replacing(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
+                    writer = csv.DictWriter(file, columns, extrasaction="ignore")
+                    writer.writeheader()
+                    writer.writerows(rows)
+
+
+def _can_head_a_column(name: str) -> bool:
+    return bool(re.fullmatch(r"\w[\w /()%-]*", name)) and name not in COLUMNS and not name.startswith("wear_")
+
+
+def _as_text(value: str) -> str:
+    """A spreadsheet would run what starts like a formula."""
+    return f"'{value}" if re.match(r"\s*(?:[=@]|[+-](?![\d.]+$))", value) else value

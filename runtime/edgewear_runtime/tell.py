@@ -1,0 +1,39 @@
+"""Sending one replacement, measurement or undo, and hearing what became of it."""
+
+import contextlib
+import queue
+import time
+
+import msgspec
+
+from edgewear.errors import InputError
+from edgewear_runtime import events, topics
+from edgewear_runtime.config import Config, Machine
+from edgewear_runtime.errors import Refusal
+from edgewear_runtime.events import Event, Reply
+
+
+def tell(config: Config, machine: str, event: Event, timeout_s: float = 5.0) -> bool:
+    """True if it was accepted, and False if the broker has it but nobody answered. InputError if refused."""
+    pattern = (config.machine(topics.checked(machine, "machine")) or Machine()).events_topic
+    payload = msgspec.json.encode(msgspec.structs.replace(event, reply=True))
+    try:
+        events.decode(payload)
+    except Refusal as refusal:
+        raise InputError(str(refusal)) from refusal
+    heard: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    with config.broker.session(
+        [topics.replies(machine)], lambda message: heard.put(bytes(message.payload))
+    ) as client:
+        sent = client.publish(pattern.replace("{machine}", machine), payload, qos=1)
+        deadline = time.monotonic() + timeout_s
+        while (left_s := deadline - time.monotonic()) > 0:
+            with contextlib.suppress(queue.Empty, msgspec.MsgspecError):
+                reply = msgspec.json.decode(heard.get(timeout=left_s), type=Reply)
+                if reply.id == event.id and not reply.accepted:
+                    raise InputError(f"refused: {reply.reason}")
+                if reply.id == event.id:
+                    return True
+        if sent.rc or not sent.is_published():
+            raise InputError(f"{config.broker.url}: the broker did not take the event")
+    return False
