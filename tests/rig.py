@@ -1,5 +1,6 @@
 """Real parts for tests and benchmarks: Mosquitto, the service as a process, and a subscriber."""
 
+import itertools
 import json
 import os
 import shutil
@@ -7,9 +8,11 @@ import socket
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
+from edgewear_runtime import frames, topics
 from edgewear_runtime.broker import Broker
 
 MOSQUITTO = shutil.which("mosquitto", path=os.pathsep.join([os.environ.get("PATH", ""), "/usr/sbin"]))
@@ -78,12 +81,54 @@ class Listener:
     def state(self):
         return self.statuses[-1]["state"] if self.statuses else None
 
+    def status(self, condition):
+        """Wait for a status that meets the condition."""
+        return wait_until(
+            lambda: self.statuses and "refused" in (s := self.statuses[-1]) and condition(s) and s
+        )
+
+
+class Mill:
+    """Sends what a gateway would, with the least that each message needs."""
+
+    def __init__(self, client, channels, name="mill", binary=False):
+        self.client, self.channels, self.name, self.binary = client, channels, name, binary
+        self.position, self.ids = 0, itertools.count()
+
+    def event(self, kind, **fields):
+        payload = json.dumps({"id": f"e{next(self.ids)}", "type": kind, **fields})
+        return self.client.publish(topics.events(self.name), payload, qos=1)
+
+    def frame(self, samples):
+        frame = frames.Frame(self.position, self.channels, samples)
+        encode = frames.encode_binary if self.binary else frames.encode_json
+        self.position = frame.stop
+        return self.client.publish(topics.samples(self.name), encode(frame))
+
+    def cut(self, samples, frame_samples=1000, **fields):
+        self.event("pass_start", sample=self.position, **fields)
+        for first in range(0, samples.shape[1], frame_samples):
+            self.frame(samples[:, first : first + frame_samples])
+        return self.event("pass_end", sample=self.position)
+
+
+@contextmanager
+def running(work):
+    """Run a Service or a Capture on a thread of this process, from when it is subscribed."""
+    with ThreadPoolExecutor(1) as pool:
+        done = pool.submit(work.run)
+        try:
+            wait_until(lambda: work.intake.link.ready or done.done())
+            yield work
+        finally:
+            work.stop()
+            done.result()
+
 
 @contextmanager
 def listening(url):
     listener = Listener()
-    topics = ["edgewear/v1/machines/+/tools/+/wear", "edgewear/v1/nodes/+/status"]
-    with Broker(url).session(topics, listener.hear) as listener.client:
+    with Broker(url).session([topics.wear("+", "+"), topics.status("+")], listener.hear) as listener.client:
         yield listener
 
 
@@ -103,3 +148,19 @@ def serving(listener, *flags, **popen):
             yield process
         finally:
             process.terminate()
+
+
+def simulated_bundle(folder, samples=2000, rate_hz=10_000, window="whole"):
+    """For scripts, which have no fixtures: a bundle's path, its channels, and an unseen tool's recordings."""
+    from dataclasses import replace
+
+    from edgewear.dataset import load_dataset
+    from edgewear.simulate import simulate_dataset
+    from edgewear_export.release import export
+    from edgewear_train.fitting import train
+
+    tools = simulate_dataset(folder / "tools", passes=24, samples=samples, rate_hz=rate_hz)
+    dataset = replace(load_dataset(tools), window=window)
+    export(train(dataset.without("sim5")), int8=True).save(folder / "simulated.bundle")
+    recordings = [dataset.recording(each).samples.astype("f4") for each in dataset.lives[-1].passes[:4]]
+    return folder / "simulated.bundle", dataset.channels, recordings

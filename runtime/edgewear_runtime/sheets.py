@@ -9,6 +9,7 @@ import msgspec
 
 from edgewear.errors import InputError
 from edgewear.files import replacing
+from edgewear.spreadsheet import unguarded, write_csv
 
 Row = dict[str, str]
 COLUMNS = ("tool", "pass", "file", "wear_um", "ended", "operation")
@@ -48,14 +49,14 @@ class Sheet:
             "tool": f"life{life}",
             "pass": str(number),
             "file": file,
-            "operation": _as_text(operation or ""),
+            "operation": operation or "",
         }
         listed = self.settings.setdefault("conditions", [])
         for name, value in conditions.items():
             if name not in listed and len(listed) < MOST_CONDITIONS and _can_head_a_column(name):
                 listed.append(name)
             if name in listed:
-                row[name] = _as_text(value) if isinstance(value, str) else repr(value)
+                row[name] = str(value)
         self.rows = [old for old in self.rows if (old["tool"], old["pass"]) != (row["tool"], row["pass"])] + [
             row
         ]
@@ -86,15 +87,13 @@ class Sheet:
             rows = [row for row in self.rows if (row["tool"] == UNKNOWN_AGE) == unknown]
             if rows or path.exists():
                 with replacing(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
-                    writer = csv.DictWriter(file, columns, extrasaction="ignore")
-                    writer.writeheader()
-                    writer.writerows(rows)
+                    write_csv(file, columns, ([_cell(row.get(name, "")) for name in columns] for row in rows))
 
 
 def _can_head_a_column(name: str) -> bool:
     return bool(re.fullmatch(r"\w[\w /()%-]*", name)) and name not in COLUMNS and not name.startswith("wear_")
 
 
-def _as_text(value: str) -> str:
-    """A spreadsheet would run what starts like a formula."""
-    return f"'{value}" if re.match(r"\s*(?:[=@]|[+-](?![\d.]+$))", value) else value
+def _cell(text: str) -> str | float:
+    """A negative number is no formula, and what was guarded once is not guarded again."""
+    return float(text) if re.fullmatch(r"-\d+\.\d+(e-?\d+)?", text) else unguarded(text)

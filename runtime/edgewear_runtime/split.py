@@ -11,7 +11,7 @@ import numpy as np
 
 from edgewear.errors import InputError
 from edgewear.levels import Levels
-from edgewear.readers import read_recording
+from edgewear.readers import ReadOptions, read_recording
 from edgewear.recording import Recording, match_channels
 from edgewear_runtime import topics
 from edgewear_runtime.assembler import Assembler, Progress, ToolEvent
@@ -55,6 +55,7 @@ def split(
     machine: str = "machine",
     tool: str = DEFAULT_TOOL,
     rate_hz: float | None = None,
+    options: ReadOptions | None = None,
     levels: Levels | None = None,
     replaced: Sequence[str] = (),
     measured_um: Mapping[str, float] | None = None,
@@ -79,8 +80,10 @@ def split(
             for pocket in replaced:
                 tell(pocket, Event("split", "tool_replaced"))
             for file in files:
-                recording = _read(file, rate_hz)
-                digest = f"{machine}/{hashlib.sha256(np.ascontiguousarray(recording.samples)).hexdigest()}"
+                recording = _read(file, rate_hz, options)
+                digest = (
+                    f"{machine}/{hashlib.sha256(np.ascontiguousarray(recording.samples).data).hexdigest()}"
+                )
                 if digest in earlier:
                     raise InputError(f"{file}: has been split into {folder} already")
                 store.put("split", digest, b"")
@@ -108,8 +111,8 @@ def split(
     return recorded, skipped
 
 
-def _read(file: str | Path, rate_hz: float | None) -> Recording:
-    recording = read_recording(file)
+def _read(file: str | Path, rate_hz: float | None, options: ReadOptions | None) -> Recording:
+    recording = read_recording(file, options)
     if not (rate_hz := rate_hz or recording.rate_hz):
         raise InputError(f"{file}: does not state its sample rate: give --rate")
     return Recording(recording.source, recording.samples, recording.channels, rate_hz)

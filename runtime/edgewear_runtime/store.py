@@ -38,7 +38,7 @@ class Store:
         self.lock = (folder / "lock").open("w")
         try:
             fcntl.flock(self.lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            self.db = sqlite3.connect(self.path, isolation_level=None, timeout=0.5)
+            self.db = sqlite3.connect(self.path, isolation_level=None, timeout=0.5, check_same_thread=False)
             self.db.executescript(
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_spill = OFF"
             )

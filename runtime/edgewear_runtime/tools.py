@@ -10,7 +10,7 @@ from datetime import datetime, timezone
 
 import msgspec
 
-from edgewear.estimate import Cause, Estimate
+from edgewear.estimate import Estimate
 from edgewear.estimator import LifeState
 from edgewear.sensing import Cut
 from edgewear_runtime.assembler import ToolEvent
@@ -80,7 +80,7 @@ class Tool:
             entry.cut = entry.cut and replace(entry.cut, number=None)
         at = later[0].at if ago and later else step.at
         new = Entry("replacement", step.event.id, at, utc_now())
-        newest = self._redo(before, [new, *later], "replacement")
+        newest = self._redo(before, [new, *later], new)
         return [new.estimate, newest] if later else [newest]
 
     def _measure(self, step: ToolEvent, last: Entry | None) -> list[Estimate]:
@@ -112,7 +112,7 @@ class Tool:
             self.scores.record(f"{self.journal.machine}/{event.id}", before.estimate, event.wear_um)
         at = before.at if before and later else step.at
         new = Entry("measurement", event.id, at, utc_now(), wear_um=event.wear_um)
-        return [self._redo(before, [new, *later], "measurement")]
+        return [self._redo(before, [new, *later], new)]
 
     def _undo(self, step: ToolEvent, last: Entry | None) -> list[Estimate]:
         target = step.event.target
@@ -125,7 +125,7 @@ class Tool:
             )
         before, later = self._split(lambda entry: entry.serial < undone.serial)
         self.scores.forget(f"{self.journal.machine}/{undone.id}")
-        return [self._redo(before, later[1:], undone.cause)]
+        return [self._redo(before, later[1:], msgspec.structs.replace(undone, time=utc_now()))]
 
     def _split(self, stays: Callable[[Entry], bool]) -> tuple[Entry | None, list[Entry]]:
         """The newest entry that stays as it is, and those after it."""
@@ -140,7 +140,7 @@ class Tool:
             )
         return None, later[::-1]
 
-    def _redo(self, last: Entry | None, entries: list[Entry], cause: Cause) -> Estimate:
+    def _redo(self, last: Entry | None, entries: list[Entry], why: Entry) -> Estimate:
         """Put these entries in place of all after `last`. Returns how the tool then stands."""
         self.journal.cut_back_to(last)
         for entry in entries:
@@ -149,7 +149,7 @@ class Tool:
             machine=self.journal.machine, tool=self.journal.tool, model=self.model.estimator.model_id
         )
         unknown.quality, unknown.reasons = "degraded", ("age_unknown",)
-        return msgspec.structs.replace(last.estimate if last else unknown, cause=cause, time=utc_now())
+        return msgspec.structs.replace(last.estimate if last else unknown, cause=why.cause, time=why.time)
 
     def _run(self, before: Entry | None, entry: Entry) -> Entry:
         estimator, cut = self.model.estimator, entry.cut

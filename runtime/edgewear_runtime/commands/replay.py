@@ -2,6 +2,7 @@ from typing import Any
 
 import click
 
+from edgewear.commands._reading import reading_options
 from edgewear_runtime.options import with_config
 
 
@@ -13,6 +14,7 @@ from edgewear_runtime.options import with_config
 @click.option("--speed", type=click.FloatRange(0), default=1.0, help="Times real time; 0 for no pacing.")
 @click.option("--labels", is_flag=True, help="Send the measured wear after each pass that has it.")
 @click.option("--json-frames", is_flag=True, help="Send JSON in place of binary frames.")
+@reading_options
 @with_config
 def command(
     read_config: Any,
@@ -23,6 +25,7 @@ def command(
     speed: float,
     labels: bool,
     json_frames: bool,
+    **reading: Any,
 ) -> None:
     """Play recordings to a broker, as a gateway would."""
     from edgewear.dataset import load_dataset
@@ -30,7 +33,7 @@ def command(
 
     if speed != speed:
         raise click.BadParameter("must be a number", param_hint="--speed")
-    broker, passes = read_config().broker, load_dataset(dataset)
+    broker, passes = read_config().broker, load_dataset(dataset, **reading)
     chosen = passes.only([tool]) if tool else passes
     count = replay(chosen, broker, machine, speed, json_frames, labels, pocket)
     click.echo(f"Played {count}{' simulated' * passes.simulated} passes to {machine}")

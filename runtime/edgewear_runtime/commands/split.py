@@ -2,14 +2,14 @@ from typing import Any
 
 import click
 
+from edgewear.commands._reading import rate_option, recording_options
+
 
 @click.command()
 @click.argument("files", nargs=-1, required=True, metavar="FILE...")
 @click.option("-o", "--output", default="captured", show_default=True, metavar="DIR")
 @click.option("--machine", default="machine", show_default=True, metavar="NAME")
-@click.option(
-    "--rate", type=click.FloatRange(0, min_open=True), metavar="HZ", help="If the file states none."
-)
+@rate_option
 @click.option("--gate", metavar="CHANNEL", help="A channel that is high while cutting.")
 @click.option("--level", metavar="CHANNEL", help="Or a signal that is above --on while cutting.")
 @click.option("--bundle", metavar="FILE", help="Or the levels that a model learnt.")
@@ -32,6 +32,7 @@ import click
     metavar="TOOL UM",
     help="Its wear after the last.",
 )
+@recording_options
 def command(
     files: tuple[str, ...],
     output: str,
@@ -50,11 +51,15 @@ def command(
 
     from edgewear.bundle import load_bundle
     from edgewear.console import note, table
+    from edgewear.readers import ReadOptions
     from edgewear_runtime.config import Passes
     from edgewear_runtime.split import split
 
     if sum(map(bool, (gate, level, bundle))) != 1:
         raise click.UsageError("give one of --gate, --level and --bundle")
+    options = ReadOptions(
+        **{key: settings.pop(key) for key in ReadOptions.__struct_fields__ if key in settings}
+    )
     settings |= {"by": "gate" if gate else "level", "channel": gate or level}
     try:
         how = msgspec.convert({key: value for key, value in settings.items() if value is not None}, Passes)
@@ -68,6 +73,7 @@ def command(
         machine=machine,
         tool=tool,
         rate_hz=rate,
+        options=options,
         levels=levels,
         replaced=replaced,
         measured_um=dict(measured),
