@@ -1,7 +1,7 @@
 """From an observation to a network's input."""
 
 from edgewear.encoders.amplitudes import LogAmplitudes
-from edgewear.encoders.image import FeatureImage
-from edgewear.encoders.waveform import Waveform
+from edgewear.encoders.image import AmplitudeImage, ZScores
+from edgewear.encoders.waveform import MinMax, ShapeAndSize
 
-AnyEncoder = LogAmplitudes | FeatureImage | Waveform
+AnyEncoder = LogAmplitudes | ZScores | AmplitudeImage | MinMax | ShapeAndSize

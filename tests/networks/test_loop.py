@@ -106,13 +106,9 @@ def test_validation_picks_the_epoch_and_ends_the_run(epochs):
     np.testing.assert_array_equal(readings("convlstm", data=contrary, epochs=best + 1), kept)
 
 
-def test_a_low_enough_loss_ends_the_run_but_not_for_shares_of_life(epochs):
-    inputs, target, validating = problem("bigru")
-    readings(epochs=50, enough=0.5 * target.var())
+def test_a_low_enough_loss_ends_the_run(epochs):
+    readings(epochs=50, enough=0.5 * problem("bigru")[1].var())
     assert 1 < len(epochs) < 30
-    epochs.clear()
-    readings(data=(inputs, target / 200, validating), enough=6.3)
-    assert len(epochs) == 4
 
 
 @pytest.mark.parametrize("kind", BUILDS)

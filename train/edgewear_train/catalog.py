@@ -20,6 +20,12 @@ CONVLSTM = OnWaveforms(
 )
 
 
+def _adapted(of: NetworkRecipe) -> NetworkRecipe:
+    """docs/networks.md measures each of these changes."""
+    schedule = Schedule(batch=32, epochs=40, rate=0.003, decay=0.93, l2=1e-4, noise=0.5)
+    return replace(of, schedule=schedule, validation="none", adapted=True, tracked=True)
+
+
 def _variant(of: NetworkRecipe, **layout: Any) -> NetworkRecipe:
     return replace(of, layout=replace(of.layout, **layout))
 
@@ -28,7 +34,7 @@ RECIPES: dict[str, Recipe] = {
     "default": Default(),
     "pass-count": PassCount(),
     "resnet-cbam-bigru": BIGRU,
-    "resnet-cbam-bigru-adapted": replace(BIGRU, adapted=True, tracked=True),
+    "resnet-cbam-bigru-adapted": _adapted(BIGRU),
     # Its paper's baselines
     "lstm": _variant(BIGRU, blocks=(), cbam=False, cell=nn.LSTM, both_ways=False),
     "bilstm": _variant(BIGRU, blocks=(), cbam=False, cell=nn.LSTM),
@@ -42,7 +48,7 @@ RECIPES: dict[str, Recipe] = {
     "cnn-cbam-bigru": _variant(BIGRU, skips=False),
     "resnet-bigru": _variant(BIGRU, cbam=False),
     "convlstm-att": CONVLSTM,
-    "convlstm-att-adapted": replace(CONVLSTM, adapted=True, tracked=True),
+    "convlstm-att-adapted": _adapted(CONVLSTM),
     # Its paper's baselines
     "conv1d": _variant(CONVLSTM, summary=None),
     "convlstm": _variant(CONVLSTM, summary=LastStep),

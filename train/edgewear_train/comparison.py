@@ -17,7 +17,8 @@ from edgewear.observing import ObservedLife, observe
 from edgewear.predict import follow
 from edgewear.sensing import Sensing
 from edgewear_train.evaluation import hold_out, plan_folds
-from edgewear_train.fitting import Task
+from edgewear_train.familiarity import keep_channels
+from edgewear_train.fitting import Task, name_corrupt_passes
 from edgewear_train.model import Model
 from edgewear_train.recipe import Options
 from edgewear_train.scores import Trial, mean, score
@@ -95,6 +96,7 @@ def run_folds(tasks: dict[str, Task], seeds: int) -> Comparison:
     scheduler, folds = first.options.scheduler, range(len(first.dataset.lives))
     sensings = {task.sensing: task.dataset for task in tasks.values()}
     lives = {sensing: observe(dataset, sensing, scheduler) for sensing, dataset in sensings.items()}
+    name_corrupt_passes(first, lives[first.sensing])
     jobs = list(product(tasks, range(seeds), folds))
     done = dict(zip(jobs, parallel.run(partial(_fold, tasks, lives), jobs, "folds", scheduler), strict=True))
 
@@ -121,7 +123,7 @@ def _fold(
     began = time.thread_time()
     model, trial = hold_out(task, lives, index)
     held_out = time.thread_time()
-    life = lives[index]
+    life = keep_channels(lives[index], [task.sensing.channels.index(c) for c in model.spec.sensing.channels])
     timed = replace(life, cuts=life.cuts[:TIMED_PASSES], wear_um=life.wear_um[:TIMED_PASSES])
     follow(model.estimator(), timed)
     latency = (time.thread_time() - held_out) / len(timed.cuts)

@@ -74,6 +74,17 @@ class Attention(nn.Module):
         return (self.score(states).softmax(1) * states).sum(1)
 
 
+class Beside(nn.Module):
+    """What `body` makes of the first columns, and beside it the other columns as they are."""
+
+    def __init__(self, body: nn.Module, columns: int) -> None:
+        super().__init__()
+        self.body, self.columns = body, columns
+
+    def forward(self, x: Tensor) -> Tensor:  # B C columns
+        return torch.cat([self.body(x[:, :, : self.columns]), x[:, :, self.columns :].flatten(1)], dim=1)
+
+
 class Planes(nn.Module):
     """Adds an axis to make B P height width, stored planes last: convolution is then twice as fast."""
 

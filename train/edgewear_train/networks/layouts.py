@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from torch import Tensor, nn
 
-from edgewear_train.networks.blocks import CBAM, Attention, Block, LastStep, Planes, Steps, Units
+from edgewear_train.networks.blocks import CBAM, Attention, Beside, Block, LastStep, Planes, Steps, Units
 
 
 class Network(nn.Module):
@@ -47,15 +47,19 @@ class ConvLstmAtt:
     widths: tuple[int, ...] = (32, 64)  # the paper gives neither their number nor their size
     summary: type[Attention | LastStep] | None = Attention  # of the LSTM's states; None leaves the LSTM out
 
-    def build(self, channels: int, samples: int) -> Network:
+    def build(self, channels: int, samples: int, beside: int = 0) -> Network:
+        """`beside` more columns may follow the samples. They go straight to the head."""
+        steps = samples
         layers: list[nn.Module] = [Planes(2)]  # one row, with a plane for each channel
         for before, after in pairwise((channels, *self.widths)):
             layers += [nn.Conv2d(before, after, (1, 3), stride=(1, 2), padding=(0, 1)), nn.BatchNorm2d(after)]
             layers += [nn.MaxPool2d((1, 4)), nn.ReLU()]  # equal to ReLU first, for a quarter of the work
-            samples = (samples + 1) // 2 // 4
+            steps = (steps + 1) // 2 // 4
         if self.summary is None:
             layers.append(nn.Flatten())
         else:
             layers += [Steps(), self.summary(nn.LSTM(self.widths[-1], 128, batch_first=True))]
-        size = 128 if self.summary else self.widths[-1] * samples
+        size = 128 if self.summary else self.widths[-1] * steps
+        if beside:
+            layers, size = [Beside(nn.Sequential(*layers), samples)], size + channels * beside
         return Network(*layers, nn.Linear(size, 64), nn.ReLU(), nn.Dropout(0.5), nn.Linear(64, 1))

@@ -24,7 +24,7 @@ class Schedule:
     decay: float = 1.0  # the rate is multiplied by this after each epoch
     l2: float = 0.0
     patience: float = math.inf  # stop after this many epochs with no better validation loss
-    enough: float = 0.0  # stop at this training loss, in square micrometres
+    enough: float = 0.0  # stop at this training loss, in the target's units squared
     noise: float = 0.0  # added to each input in training, as a standard deviation
     dropped: float = 0.0  # the chance, in training, that a row of the input reads zero
 
@@ -50,8 +50,6 @@ def train_network(
     x = torch.from_numpy(inputs).to(device)
     y = torch.from_numpy((target[:, None] - centre) / scale).float().to(device)
     fit_rows, check_rows = (torch.from_numpy(np.flatnonzero(rows)) for rows in (~validating, validating))
-    # A target that varies less than `enough`, as a share of life does, would stop at once.
-    enough = schedule.enough / scale**2 if schedule.enough < scale**2 else 0.0
 
     def mean_loss(rows: Tensor, learn: bool) -> float:
         network.train(learn)
@@ -81,7 +79,7 @@ def train_network(
             if checked < run.best_loss or not len(check_rows):
                 run.best_loss, run.best_epoch, run.best = checked, epoch, deepcopy(network.state_dict())
             run.epochs = epoch + 1
-            run.stopped = loss <= enough or epoch - run.best_epoch >= schedule.patience
+            run.stopped = loss * scale**2 <= schedule.enough or epoch - run.best_epoch >= schedule.patience
             checkpoint.save(run, last=run.stopped or run.epochs == schedule.epochs)
     network.load_state_dict(run.best)
     return network.to("cpu", memory_format=torch.contiguous_format).eval()

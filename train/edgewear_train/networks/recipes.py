@@ -8,12 +8,14 @@ import msgspec
 import numpy as np
 
 from edgewear.dataset import Dataset
-from edgewear.encoders.image import FeatureImage
-from edgewear.encoders.waveform import Waveform
+from edgewear.encoders import AnyEncoder
+from edgewear.encoders.image import AmplitudeImage, ZScores
+from edgewear.encoders.waveform import MinMax, ShapeAndSize, usual_length
 from edgewear.errors import InputError
 from edgewear.observing import require_recordings
 from edgewear.sensing import SEGMENTS, Sensing
 from edgewear.window import Window
+from edgewear_train.inputs import choose_features, make_examples
 from edgewear_train.networks.layouts import ConvLstmAtt, Network, ResNetCbamBiGru
 from edgewear_train.networks.loop import Schedule, train_network
 from edgewear_train.recipe import Options, Reader, Recipe, TrainingLife
@@ -28,12 +30,12 @@ class NetworkRecipe(Recipe):
     layout: ResNetCbamBiGru | ConvLstmAtt
     schedule: Schedule
     validation: Literal["last", "random", "none"]  # which fifth of each tool's labels picks the epoch
-    adapted: bool = False  # with the default's kind of input scaling
+    adapted: bool = False  # reads the default model's inputs
     tracked: bool = False
     calibration_folds: int = 3
 
     @abstractmethod
-    def encoder(self, lives: list[TrainingLife], sensing: Sensing) -> FeatureImage | Waveform: ...
+    def encoder(self, lives: list[TrainingLife], sensing: Sensing) -> AnyEncoder: ...
 
     def build(self, config: dict[str, Any]) -> Network:
         return self.layout.build(*config["shape"])
@@ -47,8 +49,12 @@ class NetworkRecipe(Recipe):
             raise InputError(f"a network needs at least two labelled passes to train on, not {len(target)}")
         rng = np.random.default_rng(options.seed)
         validating = np.concatenate([self._validating(known.sum(), rng) for _, known in labelled])
-        config = {"shape": list(inputs.shape[1:])}
+        channels, columns = inputs.shape[1:]
+        samples = encoder.samples if isinstance(encoder, ShapeAndSize) else columns
+        config = {"shape": [channels, columns] if samples == columns else [channels, samples, columns - samples]}
         schedule = replace(self.schedule, epochs=options.epochs or self.schedule.epochs)
+        if lives[0].length:  # the target is passes left, of which a loss in micrometres says nothing
+            schedule = replace(schedule, enough=0)
         network = train_network(
             lambda: self.build(config),
             inputs,
@@ -67,10 +73,13 @@ class NetworkRecipe(Recipe):
 
 class OnFeatures(NetworkRecipe):
     def sensing(self, dataset: Dataset, available: Sensing) -> Sensing:
-        return available
+        return choose_features(available) if self.adapted else available
 
-    def encoder(self, lives: list[TrainingLife], sensing: Sensing) -> FeatureImage:
-        return FeatureImage.fitted([(life.cuts, life.dead) for life in lives], self.adapted)
+    def encoder(self, lives: list[TrainingLife], sensing: Sensing) -> AnyEncoder:
+        if self.adapted:
+            return AmplitudeImage(make_examples(lives, sensing).encoder)
+        cuts = [cut for life in lives for cut in life.cuts]
+        return ZScores.fitted(cuts, np.concatenate([life.dead for life in lives]))
 
 
 class OnWaveforms(NetworkRecipe):
@@ -79,10 +88,13 @@ class OnWaveforms(NetworkRecipe):
         window = Window.parse(available.window)
         too_narrow = not window.percent and window.stop - window.start < SEGMENTS * SEGMENT
         return msgspec.structs.replace(
-            available,
+            choose_features(available),  # the screen reads these too
             window=STEADY if window == Window() or too_narrow else available.window,
             segment=SEGMENT,
         )
 
-    def encoder(self, lives: list[TrainingLife], sensing: Sensing) -> Waveform:
-        return Waveform.fitted([(life.cuts, life.dead) for life in lives], self.adapted)
+    def encoder(self, lives: list[TrainingLife], sensing: Sensing) -> AnyEncoder:
+        cuts = [cut for life in lives for cut in life.cuts]
+        if self.adapted:
+            return ShapeAndSize(usual_length(cuts), AmplitudeImage(make_examples(lives, sensing).encoder))
+        return MinMax.fitted(cuts)
