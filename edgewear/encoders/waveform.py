@@ -55,7 +55,9 @@ def usual_length(cuts: Sequence[Cut]) -> int:
 
 
 def at_length(waveform: np.ndarray, samples: int) -> np.ndarray:
-    return waveform if waveform.shape[1] == samples else waveform.take(np.arange(samples), axis=1, mode="wrap")
+    return (
+        waveform if waveform.shape[1] == samples else waveform.take(np.arange(samples), axis=1, mode="wrap")
+    )
 
 
 def _waveform(cut: Cut) -> np.ndarray:

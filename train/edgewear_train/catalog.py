@@ -6,7 +6,7 @@ from typing import Any
 from torch import nn
 
 from edgewear.errors import InputError
-from edgewear_train.baselines import PassCount
+from edgewear_train.baselines import BASELINES
 from edgewear_train.default import Default
 from edgewear_train.networks.blocks import LastStep
 from edgewear_train.networks.layouts import ConvLstmAtt, ResNetCbamBiGru
@@ -32,7 +32,8 @@ def _variant(of: NetworkRecipe, **layout: Any) -> NetworkRecipe:
 
 RECIPES: dict[str, Recipe] = {
     "default": Default(),
-    "pass-count": PassCount(),
+    "pass-count": BASELINES["pass-count"],
+    "ridge": BASELINES["ridge"],
     "resnet-cbam-bigru": BIGRU,
     "resnet-cbam-bigru-adapted": _adapted(BIGRU),
     # Its paper's baselines
@@ -56,6 +57,9 @@ RECIPES: dict[str, Recipe] = {
 
 
 def find_recipe(name: str) -> Recipe:
-    if name not in RECIPES:
-        raise InputError(f"unknown model {name!r}; the models are {', '.join(RECIPES)}")
-    return RECIPES[name]
+    """A model that can be trained and saved."""
+    if name in RECIPES:
+        return RECIPES[name]
+    if name in BASELINES:
+        raise InputError(f"{name} is a baseline for evaluate and compare, and cannot be saved")
+    raise InputError(f"unknown model {name!r}; the models are {', '.join(RECIPES | BASELINES)}")

@@ -41,8 +41,9 @@ class Entry:
     """How one model did."""
 
     runs: list[list[Trial]]  # for each seed, each tool
-    models: list[Model] = field(default_factory=list)  # of the first seed, each without one of `lives`
-    lives: list[ObservedLife] = field(default_factory=list)
+    folds: list[tuple[Model, ObservedLife]] = field(
+        default_factory=list
+    )  # first seed: a model, an unseen life
     cost: Cost | None = None
 
     @cached_property
@@ -101,12 +102,16 @@ def run_folds(tasks: dict[str, Task], seeds: int) -> Comparison:
     done = dict(zip(jobs, parallel.run(partial(_fold, tasks, lives), jobs, "folds", scheduler), strict=True))
 
     def entry(name: str) -> Entry:
+        task = tasks[name]
         runs = [[done[name, seed, fold] for fold in folds] for seed in range(seeds)]
         size, *rest = np.median([msgspec.structs.astuple(cost) for run in runs for *_, cost in run], axis=0)
         return Entry(
             runs=[[trial for _, trial, _ in run] for run in runs],
-            models=[model for model, _, _ in runs[0] if model],
-            lives=lives[tasks[name].sensing],
+            folds=[
+                (model, as_read_by(model, task, life))
+                for (model, _, _), life in zip(runs[0], lives[task.sensing], strict=True)
+                if model
+            ],
             cost=Cost(int(size), *map(float, rest)),
         )
 
@@ -123,7 +128,7 @@ def _fold(
     began = time.thread_time()
     model, trial = hold_out(task, lives, index)
     held_out = time.thread_time()
-    life = keep_channels(lives[index], [task.sensing.channels.index(c) for c in model.spec.sensing.channels])
+    life = as_read_by(model, task, lives[index])
     timed = replace(life, cuts=life.cuts[:TIMED_PASSES], wear_um=life.wear_um[:TIMED_PASSES])
     follow(model.estimator(), timed)
     latency = (time.thread_time() - held_out) / len(timed.cuts)
@@ -134,6 +139,11 @@ def _fold(
         latency_ms=1000 * latency,
     )
     return None if repeat else replace(model, lives=[]), trial, cost
+
+
+def as_read_by(model: Model, task: Task, life: ObservedLife) -> ObservedLife:
+    """A model does without the channels that were flat in all its training tools."""
+    return keep_channels(life, [task.sensing.channels.index(name) for name in model.spec.sensing.channels])
 
 
 def _mean_of(alike: list[Any]) -> Any:

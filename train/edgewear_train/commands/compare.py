@@ -22,7 +22,6 @@ from edgewear_train.commands import _options, _results
     "--seeds", type=click.IntRange(1), help="How many, from --seed up.  [default: 3; 1 with --papers]"
 )
 @_options.training
-@_options.flutes
 @_results.as_json
 @_results.report
 @click.pass_context
@@ -32,30 +31,29 @@ def command(
     lists: tuple[str, ...],
     papers: bool,
     seeds: int | None,
-    flutes: str,
     as_json: bool,
     report: str | None,
-    **options: Any,
+    **flags: Any,
 ) -> None:
     """Score several models on the same folds, over several seeds."""
     if papers and lists:
         raise click.UsageError("--papers chooses the models itself; leave out --models")
 
+    loaded, options = _options.load(dataset, flags)
+    from dataclasses import replace
+
     import msgspec
 
     from edgewear.console import note
-    from edgewear.dataset import load_dataset
     from edgewear_train.comparison import PASS_COUNT, compare
     from edgewear_train.papers import SEED, TABLES, compare_papers
-    from edgewear_train.recipe import Options
     from edgewear_train.report import write_report
     from edgewear_train.tables import models_table
 
-    loaded = load_dataset(dataset, flutes)
     if papers:
         if ctx.get_parameter_source("seed") is click.core.ParameterSource.DEFAULT:
-            options["seed"] = SEED
-        comparison = compare_papers(loaded, Options(**options), seeds or 1)
+            options = replace(options, seed=SEED)
+        comparison = compare_papers(loaded, options, seeds or 1)
         text = "\n\n".join(
             f"{title}\n{models_table(comparison, [*names, PASS_COUNT])}"
             for title, names in TABLES.items()
@@ -63,9 +61,7 @@ def command(
         )
     else:
         names = [name.strip() for name in ",".join(lists).split(",") if name.strip()]
-        comparison = compare(
-            loaded, names or ["default", "ridge", "extra-trees"], Options(**options), seeds or 3
-        )
+        comparison = compare(loaded, names or ["default", "ridge", "extra-trees"], options, seeds or 3)
         text = models_table(comparison)
     click.echo(msgspec.json.encode(comparison.summary()) if as_json else text)
     if loaded.simulated:

@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from edgewear_train.commands import _options
+from edgewear_train.commands import _options, _results
 
 
 @click.command()
@@ -11,13 +11,15 @@ from edgewear_train.commands import _options
 @_options.training
 @click.option("--measure-every", type=click.IntRange(1), metavar="N", help="Reveal every Nth pass's label.")
 @click.option("--drop-channel", multiple=True, metavar="NAME", help="Flatten this channel of the test tool.")
-@click.option("--json", "as_json", is_flag=True, help="One JSON object.")
+@_results.as_json
+@_results.report
 def command(
     dataset: str,
     name: str,
     measure_every: int | None,
     drop_channel: tuple[str, ...],
     as_json: bool,
+    report: str | None,
     **flags: Any,
 ) -> None:
     """Score a model on each tool in turn, trained on the others."""
@@ -29,3 +31,7 @@ def command(
 
     result = evaluate(passes, name, options, measure_every, drop_channel)
     click.echo(msgspec.json.encode(result.summary()) if as_json else "\n".join(describe_evaluation(result)))
+    if report:
+        from edgewear_train.report import write_report
+
+        write_report(result, report, measure_every)

@@ -34,27 +34,24 @@ def _sensors(
 )
 @_options.model
 @_options.training
-@_options.flutes
 @_results.as_json
 def command(
     dataset: str,
     sensors: dict[str, tuple[str, ...]],
     seeds: int,
     name: str,
-    flutes: str,
     as_json: bool,
-    **options: Any,
+    **flags: Any,
 ) -> None:
     """Show what each subset of sensors costs in accuracy."""
+    loaded, options = _options.load(dataset, flags)
     import msgspec
 
     from edgewear.console import note
-    from edgewear.dataset import load_dataset
-    from edgewear_train.recipe import Options
     from edgewear_train.sensors import compare_sensors
     from edgewear_train.tables import sensors_table
 
-    comparison = compare_sensors(load_dataset(dataset, flutes), name, Options(**options), sensors, seeds)
+    comparison = compare_sensors(loaded, name, options, sensors, seeds)
     if as_json:
         summary = comparison.summary()
         summary["subsets"] = summary.pop("models")
@@ -62,5 +59,5 @@ def command(
     else:
         click.echo(sensors_table(comparison))
         note("cost: error added by doing without the other sensors. Within twice +/-, it may be chance.")
-    if comparison.dataset.simulated:
+    if loaded.simulated:
         note("These tools are simulated: their scores say nothing about real ones")

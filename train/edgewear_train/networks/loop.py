@@ -26,7 +26,6 @@ class Schedule:
     patience: float = math.inf  # stop after this many epochs with no better validation loss
     enough: float = 0.0  # stop at this training loss, in the target's units squared
     noise: float = 0.0  # added to each input in training, as a standard deviation
-    dropped: float = 0.0  # the chance, in training, that a row of the input reads zero
 
 
 def train_network(
@@ -55,7 +54,9 @@ def train_network(
         network.train(learn)
         total = torch.zeros((), device=device)
         for batch in rows.to(device).split(schedule.batch):
-            shown = _disturbed(x[batch], schedule) if learn else x[batch]
+            shown = x[batch]
+            if learn and schedule.noise:
+                shown += schedule.noise * torch.randn_like(shown)
             with torch.set_grad_enabled(learn):
                 loss = torch.nn.functional.mse_loss(network.layers(shown), y[batch])
             if learn:
@@ -83,11 +84,3 @@ def train_network(
             checkpoint.save(run, last=run.stopped or run.epochs == schedule.epochs)
     network.load_state_dict(run.best)
     return network.to("cpu", memory_format=torch.contiguous_format).eval()
-
-
-def _disturbed(x: Tensor, schedule: Schedule) -> Tensor:
-    if schedule.noise:
-        x = x + schedule.noise * torch.randn_like(x)
-    if schedule.dropped:
-        x = x * (torch.rand_like(x[..., :1]) >= schedule.dropped)
-    return x

@@ -51,7 +51,9 @@ class NetworkRecipe(Recipe):
         validating = np.concatenate([self._validating(known.sum(), rng) for _, known in labelled])
         channels, columns = inputs.shape[1:]
         samples = encoder.samples if isinstance(encoder, ShapeAndSize) else columns
-        config = {"shape": [channels, columns] if samples == columns else [channels, samples, columns - samples]}
+        config = {
+            "shape": [channels, columns] if samples == columns else [channels, samples, columns - samples]
+        }
         schedule = replace(self.schedule, epochs=options.epochs or self.schedule.epochs)
         if lives[0].length:  # the target is passes left, of which a loss in micrometres says nothing
             schedule = replace(schedule, enough=0)

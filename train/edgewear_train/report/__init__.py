@@ -1,5 +1,6 @@
 """One self-contained page on how a model did with tools that it had never seen."""
 
+from itertools import repeat
 from pathlib import Path
 
 import jinja2
@@ -7,7 +8,7 @@ import numpy as np
 
 from edgewear import __version__
 from edgewear.files import replacing
-from edgewear_train.comparison import PASS_COUNT, Comparison, Entry
+from edgewear_train.comparison import PASS_COUNT, Comparison, Entry, as_read_by
 from edgewear_train.evaluation import Evaluation
 from edgewear_train.report import findings
 from edgewear_train.report.charts import charts
@@ -21,7 +22,8 @@ def write_report(result: Evaluation | Comparison, path: str | Path, measure_ever
     if isinstance(result, Evaluation):
         name, seed = result.task.name, result.task.options.seed
         entries = {each: Entry([trials]) for each, trials in result.baselines.items()}
-        entries[name] = Entry([result.trials], result.models, result.lives)  # type: ignore[attr-defined]
+        lives = map(as_read_by, result.models, repeat(result.task), result.lives)
+        entries[name] = Entry([result.trials], list(zip(result.models, lives, strict=True)))
         comparison = Comparison(result.task.dataset, range(seed, seed + 1), entries)
     else:
         comparison = result

@@ -9,11 +9,13 @@ import numpy as np
 from scipy.stats import wilcoxon
 
 from edgewear import parallel
+from edgewear.encoders.waveform import at_length
 from edgewear.observing import ObservedLife
 from edgewear.predict import follow
 from edgewear.quality import in_words
 from edgewear.sensing import Cut, Observation
 from edgewear_train.comparison import Entry
+from edgewear_train.model import Model
 from edgewear_train.report.curves import Curve, Quantity
 from edgewear_train.scores import Trial, mean
 
@@ -71,25 +73,22 @@ def leaning(entry: Entry, quantity: Quantity) -> list[tuple[str, float]]:
 
     All the channels at once come first, then each from most to least.
     """
-    moves = np.array(parallel.run(partial(_moves, entry, quantity), range(len(entry.models)), "channels"))
-    every, *each = (mean(column) or 0.0 for column in moves.T)
-    named = zip(entry.models[0].spec.sensing.channels, each, strict=True)
-    return [("All channels", every), *sorted(named, key=lambda pair: -pair[1])]
+    folds = parallel.run(partial(_moves, quantity), entry.folds, "channels")
+    names = dict.fromkeys(name for moves in folds for name in moves)
+    every, *each = [(name, mean(np.array([fold.get(name) for fold in folds], float)) or 0) for name in names]
+    return [every, *sorted(each, key=lambda pair: -pair[1])]
 
 
-def _moves(entry: Entry, quantity: Quantity, index: int) -> list[float]:
-    model, life = entry.models[index], entry.lives[index]
-    estimator, channels = model.estimator(), len(model.spec.sensing.channels)
+def _moves(quantity: Quantity, fold: tuple[Model, ObservedLife]) -> dict[str, float | None]:
+    model, life = fold
+    estimator, channels = model.estimator(), model.spec.sensing.channels
 
     def estimates(frozen: np.ndarray) -> np.ndarray:
         return np.array([getattr(e, quantity.field) for e in follow(estimator, _frozen(life, frozen))], float)
 
-    usual = estimates(np.zeros(channels, bool))
-    moves = [
-        mean(abs(estimates(each) - usual))
-        for each in [np.ones(channels, bool), *np.eye(channels, dtype=bool)]
-    ]
-    return [np.nan if move is None else move for move in moves]
+    usual, alone = estimates(np.zeros(len(channels), bool)), np.eye(len(channels), dtype=bool)
+    trials = {"All channels": np.ones(len(channels), bool), **dict(zip(channels, alone, strict=True))}
+    return {name: mean(abs(estimates(frozen) - usual)) for name, frozen in trials.items()}
 
 
 def _frozen(life: ObservedLife, channels: np.ndarray) -> ObservedLife:
@@ -104,8 +103,7 @@ def _frozen(life: ObservedLife, channels: np.ndarray) -> ObservedLife:
             first.append(now)
         new, waveform = first[-1], now.waveform
         if waveform is not None and new.waveform is not None:
-            repeated = new.waveform.take(np.arange(waveform.shape[1]), axis=1, mode="wrap")
-            waveform = np.where(channels[:, None], repeated, waveform)
+            waveform = np.where(channels[:, None], at_length(new.waveform, waveform.shape[1]), waveform)
         features = np.where(channels[:, None], new.features, now.features)
         return replace(cut, observation=replace(now, features=features, waveform=waveform))
 
