@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -84,6 +85,15 @@ class Dataset:
             if its and usual and unit_key(its) != unit_key(usual):
                 return f"has {channel} in the unit {its}, but its set has it in {usual}"
         return None
+
+    def describe_signals(self) -> str:
+        named = (
+            f"{name} [{unit}]" if unit else name for name, unit in zip_longest(self.channels, self.units)
+        )
+        rate = f" at {self.rate_hz:g} Hz" if self.rate_hz else ""
+        return f"Channels{rate}: {', '.join(named)}" + f" ({len(self.features)} features each)" * bool(
+            self.features
+        )
 
     def only(self, tools: Sequence[str]) -> "Dataset":
         lives = {life.tool: life for life in self.lives}

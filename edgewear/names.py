@@ -58,3 +58,10 @@ def split_unit(label: str) -> tuple[str, str]:
 def natural_key(name: object) -> list[tuple[str, int]]:
     """Sorts cut10 after cut9."""
     return [(text, int(digits or -1)) for text, digits in re.findall(r"(\D*)(\d*)", str(name).casefold())]
+
+
+class Spellings(dict[str, str]):
+    """Call it with each name in turn: one that was seen before comes back as it was first spelt."""
+
+    def __call__(self, name: str) -> str:
+        return self.setdefault(name_key(name), name)

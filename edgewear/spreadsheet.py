@@ -6,15 +6,13 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TextIO
 
-from edgewear.errors import InputError
 from edgewear.files import replacing
 
-SUFFIXES = (".csv", ".parquet")
-_FORMULA = re.compile(r"'*(?:\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n])")
+_FORMULA = re.compile(r"'*(?:\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n]|#[ #])")
 
 
 def guarded(cell: object) -> object:
-    """Text that a spreadsheet would run as a formula gets an apostrophe in front, which keeps it text."""
+    """Text that would be run as a formula, or skipped as a comment, gets an apostrophe in front."""
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
@@ -27,20 +25,14 @@ def write_csv(file: TextIO, header: Sequence[str], rows: Iterable[Sequence[objec
     # Where the locale's separator is a semicolon, an unquoted `a;=b` would open as two cells.
     quoting = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
     for row in (header, *rows):
-        is_risky = any(isinstance(cell, str) and re.search(r"[;\t\r]|^#", cell) for cell in row)
+        is_risky = any(isinstance(cell, str) and re.search(r"[;\t\r]", cell) for cell in row)
         (quoting if is_risky else plain).writerow(map(guarded, row))
 
 
-def check_suffix(path: str | Path) -> None:
-    if Path(path).suffix.lower() not in SUFFIXES:
-        raise InputError(f"{path}: the name of the output must end in {' or '.join(SUFFIXES)}")
-
-
 def save_table(path: str | Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Write CSV or Parquet, by the suffix: whole, or not at all."""
-    check_suffix(path)
+    """Write Parquet if the suffix says so, else CSV: whole, or not at all."""
     with replacing(path) as scratch:
-        if scratch.suffix.lower() == ".csv":
+        if scratch.suffix.lower() != ".parquet":
             with scratch.open("w", encoding="utf-8", newline="") as file:
                 write_csv(file, header, rows)
         else:

@@ -1,4 +1,4 @@
-"""Flags that several commands share. `reading_options` gives the keyword arguments of `ReadOptions`."""
+"""Flags about reading files. `reading_options` gives the keyword arguments of `ReadOptions`."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -21,7 +21,7 @@ _WEAR = (
 )
 
 
-def _adding(*options: Callable[[Any], Any]) -> Callable[[Function], Function]:
+def adding(*options: Callable[[Any], Any]) -> Callable[[Function], Function]:
     def add(function: Function) -> Function:
         for option in reversed(options):
             function = option(function)
@@ -30,12 +30,14 @@ def _adding(*options: Callable[[Any], Any]) -> Callable[[Function], Function]:
     return add
 
 
-recording_options = _adding(*_RECORDINGS)
-reading_options = _adding(*_RECORDINGS, *_WEAR)
+recording_options = adding(*_RECORDINGS)
+reading_options = adding(*_RECORDINGS, *_WEAR)
 rate_option = click.option(
     "--rate", type=click.FloatRange(0, min_open=True), metavar="HZ", help="Where the files state none."
 )
-table_options = _adding(
-    click.option("--csv", "as_csv", is_flag=True, help="CSV on standard output."),
-    click.option("-o", "--output", metavar="FILE", help="Write a .csv or .parquet file."),
+channels_option = click.option(
+    "--channels",
+    metavar="A,B,...",
+    callback=lambda _context, _option, text: tuple(name.strip() for name in text.split(",")) if text else (),
+    help="Only these; or the names of columns that have none.",
 )

@@ -1,22 +1,48 @@
+from typing import Any
+
 import click
+
+from edgewear.commands._reading import channels_option, rate_option, recording_options
+from edgewear.commands._writing import table_options, write_table
 
 
 @click.command()
 @click.argument("files", nargs=-1, required=True, metavar="FILE...")
-@click.option("--rate", type=click.FloatRange(0, min_open=True), metavar="HZ", help="The sample rate.")
+@rate_option
 @click.option("--window", default="whole", show_default=True, help="Or a range: 50000:60000, 25%:75%.")
 @click.option("--wavelet", default="db3", show_default=True)
+@channels_option
 @click.option("--json", "as_json", is_flag=True, help="One JSON line per file.")
-def command(files: tuple[str, ...], rate: float | None, window: str, wavelet: str, as_json: bool) -> None:
-    """Compute the 34 features of each channel of recordings."""
+@table_options
+@recording_options
+def command(
+    files: tuple[str, ...],
+    rate: float | None,
+    window: str,
+    wavelet: str,
+    channels: tuple[str, ...],
+    as_json: bool,
+    as_csv: bool,
+    output: str | None,
+    **reading: Any,
+) -> None:
+    """Compute the 34 features of each channel of recordings.
+
+    A folder stands for the recordings in it. Its dataset.toml, if it has one, says how they are read.
+    """
     import msgspec
 
-    from edgewear.console import progress, table
-    from edgewear.feature_table import file_features
+    from edgewear.console import table
+    from edgewear.feature_table import as_table, features_of
+    from edgewear.features import NAMES
 
-    results = [file_features(file, rate, window, wavelet) for file in progress(files, "features")]
-    for file, values in zip(files, results, strict=True):
+    results = features_of(files, rate, window, wavelet, channels=channels, **reading)
+    if as_csv or output:
+        write_table(*as_table(results), as_csv, output, inputs=[file for file, _ in results])
+    for file, values in results:
         if as_json:
             click.echo(msgspec.json.encode({"file": file, "features": values}))
-        else:
-            click.echo(table([file, ""], values.items(), ".6g"))
+        elif not (as_csv or output):
+            names = dict.fromkeys(column.rpartition(".")[0] for column in values)
+            rows = ([feature, *(values[f"{name}.{feature}"] for name in names)] for feature in NAMES)
+            click.echo(f"{file}\n{table(['', *names], rows, '.6g')}\n")

@@ -1,4 +1,21 @@
+from typing import Any
+
 import click
+
+from edgewear.commands._reading import reading_options
+from edgewear.commands._writing import table_options, write_table
+
+SHOWN = [
+    "tool",
+    "pass",
+    "wear_um",
+    "wear_low_um",
+    "wear_high_um",
+    "passes_left",
+    "state",
+    "quality",
+    "reasons",
+]
 
 
 @click.command()
@@ -8,6 +25,8 @@ import click
 @click.option("--limit-um", type=click.FloatRange(0, min_open=True), help="In place of the bundle's limit.")
 @click.option("--measure-every", type=click.IntRange(1), metavar="N", help="Use every Nth pass's label.")
 @click.option("--json", "as_json", is_flag=True, help="One JSON line per pass.")
+@table_options
+@reading_options
 def command(
     bundle: str,
     dataset: str,
@@ -15,6 +34,9 @@ def command(
     limit_um: float | None,
     measure_every: int | None,
     as_json: bool,
+    as_csv: bool,
+    output: str | None,
+    **reading: Any,
 ) -> None:
     """Estimate wear offline, pass by pass, as the service would."""
     import msgspec
@@ -24,26 +46,19 @@ def command(
     from edgewear.dataset import load_dataset
     from edgewear.predict import predict
 
-    model, passes = load_bundle(bundle), load_dataset(dataset)
+    model, passes = load_bundle(bundle), load_dataset(dataset, **reading)
     estimates = predict(model, passes.only(tool) if tool else passes, limit_um, measure_every)
     if model.spec.simulated or passes.simulated:
         note("Simulated data: these figures say nothing about real tools.")
+    records = [msgspec.to_builtins(each) | {"reasons": " ".join(each.reasons)} for each in estimates]
+    if as_csv or output:
+        inputs = [
+            dataset,
+            passes.path / "passes.csv",
+            *(each.file for life in passes.lives for each in life.passes),
+        ]
+        write_table(list(records[0]), [list(each.values()) for each in records], as_csv, output, inputs)
     if as_json:
         click.echo(msgspec.json.Encoder().encode_lines(estimates), nl=False)
-        return
-    header = ["tool", "pass", "wear_um", "low", "high", "passes_left", "state", "quality", "reasons"]
-    rows = (
-        [
-            e.tool,
-            e.number,
-            e.wear_um,
-            e.wear_low_um,
-            e.wear_high_um,
-            e.passes_left,
-            e.state,
-            e.quality,
-            " ".join(e.reasons),
-        ]
-        for e in estimates
-    )
-    click.echo(table(header, rows))
+    elif not (as_csv or output):
+        click.echo(table(SHOWN, ([each[column] for column in SHOWN] for each in records)))

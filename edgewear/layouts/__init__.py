@@ -1,7 +1,7 @@
 """The ways in which a data set can lie on disk."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +11,7 @@ from edgewear.dataset import Dataset
 from edgewear.errors import InputError
 from edgewear.layouts import folder, published
 from edgewear.layouts.settings import read_settings
+from edgewear.recording import Recording
 
 T = TypeVar("T")
 
@@ -29,35 +30,38 @@ def load(path: Path, flutes: str, strict: bool, options: Mapping[str, Any]) -> D
         dataset = published.nasa_mill(mill, settings)
     elif not (dataset := published.phm_2010(path, settings, flutes)).lives:
         raise InputError(f"{path / 'passes.csv'}: no such file; `edgewear init` writes one from recordings")
-    return dataset if dataset.features else _completed(dataset, strict)
+    return dataset if dataset.features else completed(dataset, sample_recordings(dataset, strict))
 
 
-def _completed(dataset: Dataset, strict: bool) -> Dataset:
-    """Take what dataset.toml leaves out from three recordings, so that one odd file is outvoted."""
+def sample_recordings(dataset: Dataset, strict: bool) -> list[Recording]:
+    """The starts of three recordings, from across the set where those can be read."""
     passes = [each for life in dataset.lives for each in life.passes]
-    first_choices = list(dict.fromkeys([0, len(passes) // 2, len(passes) - 1]))
     recordings, faults = [], []
-    for i in first_choices + [i for i in range(min(len(passes), 10)) if i not in first_choices]:
+    for i in dict.fromkeys([0, len(passes) // 2, len(passes) - 1, *range(min(len(passes), 10))]):
         try:
             recordings.append(dataset.read(passes[i], "0:100000"))
         except InputError as error:
             faults.append(error)
         if len(recordings) == 3:
             break
-    if not recordings and strict:
+    if strict and not recordings:
         raise faults[0]
+    return recordings
 
+
+def completed(dataset: Dataset, recordings: Sequence[Recording]) -> Dataset:
+    """What dataset.toml leaves out is what most of these recordings say, so that one odd file is outvoted."""
     named = _usual(each.names for each in recordings)
     channels = dataset.channels or named or _usual(each.channels for each in recordings) or ()
-    units = []
+    stated = [dataset.units] * len(recordings) * bool(dataset.units)  # enough votes to win
     for recording in recordings:
         with suppress(InputError):
-            units.append(recording.select(channels).units)
+            stated.append(recording.select(channels).units)
     return replace(
         dataset,
         channels=channels,
         rate_hz=dataset.rate_hz or _usual(each.rate_hz for each in recordings),
-        units=dataset.units or tuple(_usual(stated) or "" for stated in zip(*units, strict=True)),
+        units=tuple(_usual(units) or "" for units in zip(*stated, strict=True)) or dataset.units,
     )
 
 

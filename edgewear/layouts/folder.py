@@ -12,7 +12,7 @@ from edgewear.errors import InputError
 from edgewear.kernels import NAMES
 from edgewear.layouts.settings import Settings
 from edgewear.layouts.wear import WearColumns, is_wear
-from edgewear.names import name_key, split_unit
+from edgewear.names import Spellings, name_key, split_unit
 from edgewear.readers.numbers import is_number
 from edgewear.readers.sheet import Sheet, is_nothing, read_sheets
 from edgewear.readers.table import Row
@@ -29,7 +29,7 @@ def load(path: Path, settings: Settings, flutes: str, strict: bool) -> Dataset:
     channels, features, cells = _feature_columns(sheet, settings)
     file = None if features else sheet.require("file")
     wear, operation = WearColumns.of(sheet, settings), sheet.column("operation")
-    conditions = {name: _condition(sheet, name) for name in settings.conditions}
+    conditions = {name: condition_reader(sheet, name) for name in settings.conditions}
 
     def recording(row: Row, column: int) -> Path:
         written = sheet.text(row, column)
@@ -104,10 +104,10 @@ def _role(label: str, settings: Settings) -> str | None:
 def _rows_by_tool(sheet: Sheet) -> dict[str, list[Row]]:
     """Tools in the order of their first rows, and each tool's rows by pass."""
     tool, number = sheet.require("tool"), sheet.require("pass")
-    spellings: dict[str, str] = {}
+    spell = Spellings()
     lives: dict[str, dict[int, Row]] = {}
     for row in sheet.rows:
-        name = spellings.setdefault(name_key(sheet.text(row, tool)), row.cells[tool])
+        name = spell(sheet.text(row, tool))
         first = lives.setdefault(name, {}).setdefault(sheet.pass_number(row, number), row)
         if first is not row:
             raise sheet.fault(
@@ -127,7 +127,8 @@ def _feature_columns(
     }
     if not found:
         return settings.channels, (), {}
-    present = tuple({name_key(channel): channel for channel, _ in found.values()}.values())
+    spell = Spellings()
+    present = tuple(dict.fromkeys(spell(channel) for channel, _ in found.values()))
     channels = settings.channels or present
     rows = {
         name_key(present[i]): row for row, i in enumerate(match_channels(present, channels, sheet.source))
@@ -141,19 +142,19 @@ def _feature_columns(
     return channels, features, {(row, features.index(name)): column for column, (row, name) in used.items()}
 
 
-def _condition(sheet: Sheet, name: str) -> Callable[[Row], float | str | None]:
+def condition_reader(sheet: Sheet, name: str) -> Callable[[Row], float | str | None]:
     """A condition is numbers or words throughout: `1045` is a word if other tools cut `Ti64`."""
     column = sheet.require(name)
     cells = [row.cells[column] for row in sheet.rows if not is_nothing(row.cells[column])]
     # Among numbers, a lone word or `0.5 mm` is a slip of the hand, and is reported.
     words = [cell for cell in cells if not is_number(cell.split()[0])]
     is_words = len(words) > 1 or not any(map(is_number, cells))
-    spellings = {name_key(cell): cell for cell in reversed(cells)}
+    spell = Spellings()
 
     def read(row: Row) -> float | str | None:
         if is_nothing(cell := row.cells[column]) and not (is_words and cell.lower() == "none"):
             return None
-        return spellings.get(name_key(cell), cell) if is_words else sheet.number(row, column)
+        return spell(cell) if is_words else sheet.number(row, column)
 
     return read
 
@@ -161,13 +162,18 @@ def _condition(sheet: Sheet, name: str) -> Callable[[Row], float | str | None]:
 def _ending(sheet: Sheet, rows: list[Row]) -> str | None:
     if (column := sheet.column("ended")) is None:
         return None
-    last = rows[-1].cells[column].lower()
+    last = read_ending(sheet, rows[-1], column)
     for row in rows:
-        ended = row.cells[column].lower()
-        if ended and ended not in ENDINGS:
-            raise sheet.fault(row, column, f"{row.cells[column]!r} is not one of {', '.join(ENDINGS)}")
-        if ended not in ("", last, "running"):
+        if read_ending(sheet, row, column) not in (None, last, "running"):
             raise sheet.fault(
                 row, column, f"belongs on the tool's last pass, which is on line {rows[-1].line}"
             )
-    return last or None
+    return last
+
+
+def read_ending(sheet: Sheet, row: Row, column: int) -> str | None:
+    if is_nothing(ended := row.cells[column].lower()):
+        return None
+    if ended not in ENDINGS:
+        raise sheet.fault(row, column, f"{row.cells[column]!r} is not one of {', '.join(ENDINGS)}")
+    return ended

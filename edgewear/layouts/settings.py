@@ -47,15 +47,15 @@ class Settings(ReadOptions, frozen=True):
         return Dataset(path, tuple(lives), rate_hz=self.sample_rate_hz, options=self.options, **shared)
 
 
-def read_settings(folder: Path, options: Mapping[str, Any]) -> Settings:
-    """A folder's dataset.toml, if it has one, with those `options` that are not None on top."""
-    toml = folder / "dataset.toml"
-    text = read_text(toml) if toml.is_file() else ""
-    given = {key: value for key, value in options.items() if value is not None}
+def read_settings(folder: Path | None, keys: Mapping[str, Any]) -> Settings:
+    """A folder's dataset.toml, if there is one, with those `keys` that have a value on top."""
+    toml = folder / "dataset.toml" if folder and (folder / "dataset.toml").is_file() else None
+    text = read_text(toml) if toml else ""
+    given = {key: value for key, value in keys.items() if value}
     try:
         return msgspec.convert(msgspec.toml.decode(text) | given, Settings)
     except (msgspec.MsgspecError, InputError) as error:
-        raise InputError(f"{toml}: {error}") from error
+        raise InputError(f"{toml}: {error}" if toml else str(error)) from error
 
 
 def write_dataset(

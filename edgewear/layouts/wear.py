@@ -43,7 +43,7 @@ class WearColumns:
             )
         if options.wear_column and not columns:
             sheet.require(options.wear_column)
-        return cls(sheet, {i: _unit(sheet, i, options) for i in columns})
+        return cls(sheet, {i: wear_unit(sheet, i, options) for i in columns})
 
     def flutes_um(self, row: Row) -> list[float | None]:
         return [None if is_nothing(row.cells[i]) else self._value(row, i) for i in self.units]
@@ -65,7 +65,7 @@ class WearColumns:
         return wear_um
 
 
-def _unit(sheet: Sheet, column: int, options: ReadOptions) -> str:
+def wear_unit(sheet: Sheet, column: int, options: ReadOptions) -> str:
     label, parts = sheet.labels[column], words(sheet.labels[column])
     in_label = [unit_key(part) for part in parts if part != "in" or part == parts[-1]]
     stated = {unit for unit in [*in_label, unit_key(sheet.units[column])] if unit in MICROMETRES}

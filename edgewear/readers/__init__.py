@@ -1,6 +1,7 @@
 """Files to recordings. To add a format, list its signals for `signals.assemble`, and name it in `FORMATS`."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
@@ -11,7 +12,7 @@ from edgewear.names import natural_key
 from edgewear.readers.options import ReadOptions, Request
 from edgewear.recording import Recording
 
-__all__ = ["FORMATS", "ReadOptions", "find_recordings", "read_recording"]
+__all__ = ["FORMATS", "ReadOptions", "find_recordings", "is_paperwork", "read_recording"]
 
 # What a format is called, its reader, and its suffixes. A reader is imported when it is first needed.
 FORMATS = (
@@ -64,3 +65,10 @@ def find_recordings(folder: Path) -> list[Path]:
         folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
         found += [Path(parent, name) for name in files if not name.startswith((".", "~$"))]
     return sorted((path for path in found if path.suffix.lower() in _BY_SUFFIX), key=natural_key)
+
+
+def is_paperwork(path: Path) -> bool:
+    """Whether a file among recordings is a sheet or a note, such as c1_wear.csv or README.txt."""
+    return bool(
+        re.search(r"(?i)(?:^|[ _-])(?:wear|labels|passes|features|estimates|readme|notes)$", path.stem)
+    )

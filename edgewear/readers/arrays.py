@@ -8,9 +8,9 @@ import numpy as np
 from edgewear.errors import InputError
 from edgewear.names import split_unit
 from edgewear.readers import clock
-from edgewear.readers.options import Request
+from edgewear.readers.options import MOST_BYTES, Request
 from edgewear.readers.signals import Signal, assemble
-from edgewear.readers.text import check_archive
+from edgewear.readers.text import check_archive, check_size
 from edgewear.readers.tree import signals_in
 from edgewear.recording import Recording
 
@@ -56,9 +56,9 @@ def read_wav(request: Request) -> Recording:
     """Whole numbers are scaled so that full scale is 1, whatever the bit depth."""
     from scipy.io import wavfile
 
-    with request.path.open("rb") as file, warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        rate_hz, frames = wavfile.read(file)
+    warnings.filterwarnings("ignore", category=wavfile.WavFileWarning)  # about chunks that hold no samples
+    check_size(request.path, size := request.path.stat().st_size)
+    rate_hz, frames = wavfile.read(request.path)
     frames = frames.reshape(len(frames), -1)
     # SciPy puts 24 bits at the top of 32, and 8-bit sound alone is unsigned.
     full_scale = 1.0 if frames.dtype.kind == "f" else 2.0 ** (8 * frames.itemsize - 1)
@@ -67,5 +67,5 @@ def read_wav(request: Request) -> Recording:
         Signal("", len(frames), lambda span, row=row: row[span] / full_scale - zero, "", float(rate_hz))  # type: ignore[misc]
         for row in frames.T
     ]
-    cut_off = any("EOF" in str(warning.message) for warning in caught)
+    cut_off = bool(size < np.fromfile(request.path, "<u4", 2)[1] < MOST_BYTES)
     return assemble(signals, request, ["it is shorter than its header says"] * cut_off)

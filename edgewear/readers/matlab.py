@@ -1,7 +1,6 @@
 """MATLAB files. Version 7.3 is HDF5 inside; SciPy reads the rest."""
 
 import math
-import warnings
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -52,9 +51,7 @@ def _load(path: Path, size: int, *_changed: int) -> dict[str, Any]:
             f"{path}: is past the limit of {MOST_BYTES >> 30} GB or {MOST_VALUES:,} values; "
             "save it with -v7.3, which can be read a window at a time"
         )
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        loaded = scipy.io.loadmat(path, simplify_cells=True)
+    loaded = scipy.io.loadmat(path, simplify_cells=True)
     found = {name: value for name, value in loaded.items() if not name.startswith("__")}
     if found and all(isinstance(value, scipy.io.matlab.MatlabOpaque) for value in found.values()):
         raise InputError(f"{path}: its variable {OBJECTS}")

@@ -95,7 +95,8 @@ def lay_out(rows: list[Row], path: Path, known: HeaderScore | None = None) -> La
     width = Counter(len(row.cells) for row in reversed(rows[-100:])).most_common(1)[0][0]
     if known:
         header = max(
-            range(len(rows[:50])), key=lambda i: (known(rows[i].cells), len(_trimmed(rows[i].cells)) > 1)
+            range(len(rows[:50])),
+            key=lambda i: (known(rows[i].cells), sum(not is_number(c) for c in rows[i].cells if c)),
         )
         body = header + 1
         body += body < len(rows) and _is_units(rows[body].cells)
@@ -177,8 +178,8 @@ def _header_above_numbers(rows: list[Row], width: int, path: Path) -> tuple[int,
     first = next(
         (i for i in range(last) if has_samples(rows[i].cells) and not is_setting(rows[i].cells)), last
     )
-    if len(rows[first].cells) > 2 and rows[first].cells == [str(i) for i in range(width)]:
-        return first + 1, first + 1  # how pandas heads columns that have no names
+    if width > 2 and rows[0].cells == [str(i) for i in range(width)]:
+        return 1, 1  # how pandas heads columns that have no names
 
     for i in reversed(range(first)):
         cells = _trimmed(_uncommented(rows[i].cells))
@@ -199,7 +200,8 @@ def _header_above_numbers(rows: list[Row], width: int, path: Path) -> tuple[int,
 def _is_units(cells: list[str]) -> bool:
     filled = [cell for cell in _uncommented(cells) if unit_key(cell)]
     units = sum(is_unit(cell) or cell[0] + cell[-1] in ("[]", "()") for cell in filled)
-    return 2 * units >= len(filled) and not any(map(is_number, filled))
+    repeats = len(filled) - len(set(filled))  # as units do, and names cannot
+    return 2 * (units + repeats * bool(units)) >= len(filled) and not any(map(is_number, filled))
 
 
 def _first_split_number(layout: Layout) -> Row | None:

@@ -30,11 +30,11 @@ def check_archive(path: Path) -> None:
     """Refuse a zipped format (.npz, .xlsx) that would unpack to too much."""
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
-            _check_size(path, sum(member.file_size for member in archive.infolist()), _most_unpacked(path))
+            check_size(path, sum(member.file_size for member in archive.infolist()), _most_unpacked(path))
 
 
 def _unpacked(path: Path) -> bytes:
-    _check_size(path, path.stat().st_size, MOST_BYTES)
+    check_size(path, path.stat().st_size)
     if path.suffix.lower() != ".gz":
         return path.read_bytes()
     chunks, size, limit = [], 0, _most_unpacked(path)
@@ -42,7 +42,7 @@ def _unpacked(path: Path) -> bytes:
         with gzip.open(path) as file:
             while chunk := file.read(1 << 20):
                 chunks.append(chunk)
-                _check_size(path, size := size + len(chunk), limit)
+                check_size(path, size := size + len(chunk), limit)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path}: is a damaged gzip file ({error})") from error
     return b"".join(chunks)
@@ -53,7 +53,7 @@ def _most_unpacked(path: Path) -> int:
     return min(MOST_BYTES, max(MOST_BYTES // 4, 100 * path.stat().st_size))
 
 
-def _check_size(path: Path, size: int, limit: int) -> None:
+def check_size(path: Path, size: int, limit: int = MOST_BYTES) -> None:
     if size > limit:
         raise InputError(
             f"{path}: is too large: it holds more than the limit of {limit >> 20} MB; "
