@@ -12,7 +12,6 @@ from edgewear.backends import open_backend
 from edgewear.bundle import load_bundle
 from edgewear.errors import InputError
 from edgewear.estimator import Estimator
-from edgewear.levels import Levels
 from edgewear.sensing import Cut
 from edgewear.window import Window
 from edgewear_runtime.config import Config, Machine, Pocket
@@ -64,9 +63,8 @@ def _load(path: str, backend_name: str, cache_dir: str | None) -> Model:
     # Compile the kernels now: done on the first pass, it would hold up every machine.
     noise = np.sin(np.arange(len(sensing.channels) * 256) ** 2.0).reshape(-1, 256)
     estimator.after_pass(estimator.new_life(), Cut(sensing.observe_window(noise, 256)))
-    levels: Levels | None = getattr(bundle.spec, "levels", None)
     log.info("bundle %s (%s) runs on %s: %s", bundle.id, path, backend.name, backend.why)
-    need = Need(sensing.channels, sensing.rate_hz, Window.parse(sensing.window), levels)
+    need = Need(sensing.channels, sensing.rate_hz, Window.parse(sensing.window), bundle.spec.levels)
     return Model(estimator, backend.name, need, hashlib.sha256(msgspec.json.encode(sensing)).hexdigest()[:8])
 
 

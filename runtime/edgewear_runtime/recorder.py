@@ -30,7 +30,7 @@ class Told(msgspec.Struct):
 
 
 class Pocket(msgspec.Struct):
-    passes: list[int] = [0]  # cut in each life; life 0 is the tool that was there before any replacement
+    passes: list[int]  # cut in each life; life 0 is the tool that was there before any replacement
     endings: dict[int, str] = {}
     recent: list[Position] = []  # where the present life's last passes began
     replaced_at: Position = (-1, 0)
@@ -59,7 +59,7 @@ class Recorder:
             and sum(k.startswith(f"{machine}/") for k in self.pockets) >= self.most_tools
         ):
             raise Refusal("too_many_tools", f"the machine has {self.most_tools} tools already")
-        pocket = self.pockets.setdefault(key, Pocket())
+        pocket = self.pockets.setdefault(key, Pocket([0]))
         if key not in self.changed:
             self.changed[key] = Sheet(self.folder / _folder_name(machine) / _folder_name(step.tool))
         if isinstance(step, Pass):

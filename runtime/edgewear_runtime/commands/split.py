@@ -65,7 +65,7 @@ def command(
         how = msgspec.convert({key: value for key, value in settings.items() if value is not None}, Passes)
     except msgspec.ValidationError as error:
         raise click.UsageError(str(error)) from error
-    levels = getattr(load_bundle(bundle).spec, "levels", None) if bundle else None
+    levels = load_bundle(bundle).spec.levels if bundle else None
     recorded, skipped = split(
         files,
         output,
