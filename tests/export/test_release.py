@@ -62,7 +62,7 @@ def test_int8_holds_on_a_tool_that_calibration_never_saw(model, loaded, simulate
     assert 0 < mean_shift(model, loaded, simulated) < loaded.release.tolerance.mean
 
 
-@pytest.mark.parametrize("name", ["phm2010", "nasa-milling"])
+@pytest.mark.parametrize("name", ["phm2010", "nasa-milling", "drills"])
 def test_default_model_passes_the_gate_on_real_data(real_data, name):
     dataset = load_dataset(real_data / name)
     model = train(dataset)
