@@ -39,6 +39,28 @@ def find_layers(model: onnx.ModelProto) -> list[Layer]:
     return layers
 
 
+def balance(model: onnx.ModelProto, inputs: np.ndarray) -> None:
+    """Rescale each column that a first linear layer reads, and its weights inversely.
+
+    All columns share one INT8 step. Unbalanced, a wide column that hardly matters would set it.
+    """
+    graph, known, nodes = model.graph, constants(model.graph), []
+    for node in graph.node:
+        if node.op_type == "Gemm" and node.input[0] == "input" and _channel_axis(node, 2) == 0:
+            weights, name = known[node.input[1]], f"{node.name}.balanced"
+            width, pull = np.abs(inputs).max(0), np.linalg.norm(weights, axis=0)
+            if width.any() and pull.any():
+                # The floors leave room for a column that calibration never saw move.
+                factor = np.sqrt(np.maximum(pull / pull.max(), 1e-3) / np.maximum(width / width.max(), 0.125))
+                graph.initializer.append(numpy_helper.from_array(factor, f"{name}.by"))
+                graph.initializer.append(numpy_helper.from_array(weights / factor, f"{name}.weights"))
+                nodes.append(helper.make_node("Mul", ["input", f"{name}.by"], [name]))
+                node.input[:2] = [name, f"{name}.weights"]
+        nodes.append(node)
+    set_nodes(graph, nodes)
+    prune(graph)
+
+
 def calibrate(model: onnx.ModelProto, layers: list[Layer], inputs: np.ndarray) -> dict[str, float]:
     """For each layer's name, the largest input that it must be able to hold."""
     probe = copy.deepcopy(model)
@@ -89,11 +111,15 @@ def quantise(model: onnx.ModelProto, weights: Collection[str], reach: dict[str, 
 
 def _round_weights(node: onnx.NodeProto, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
     """The INT8 weights, the step of each output channel, and the axis of those channels."""
-    transposed = any(each.name == "transB" and each.i for each in node.attribute)
-    axis = 0 if node.op_type == "Conv" or transposed else weights.ndim - 1
+    axis = _channel_axis(node, weights.ndim)
     others = tuple(each for each in range(weights.ndim) if each != axis)
     steps = _step(np.abs(weights).max(others, keepdims=True))
     return np.rint(weights / steps).astype(np.int8), steps.ravel(), axis
+
+
+def _channel_axis(node: onnx.NodeProto, dimensions: int) -> int:
+    transposed = any(each.name == "transB" and each.i for each in node.attribute)
+    return 0 if node.op_type == "Conv" or transposed else dimensions - 1
 
 
 def _step(peak: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from edgewear.bundle import Bundle, Release, Shift
 from edgewear.errors import InputError
 from edgewear_export.gate import Gate
 from edgewear_export.graph import to_onnx
-from edgewear_export.int8 import RECURRENT, batches, calibrate, find_layers, quantise
+from edgewear_export.int8 import RECURRENT, balance, batches, calibrate, find_layers, quantise
 from edgewear_train.model import Model
 
 FEWEST_WEIGHTS = 64  # below this, a layer's scales and Q/DQ nodes take more room than INT8 saves
@@ -59,6 +59,7 @@ def _quantise_within_tolerance(
     network: onnx.ModelProto, gate: Gate, release: Release
 ) -> tuple[bytes, Release]:
     """Quantise every layer that can gain, then keep the most sensitive in float until the gate passes."""
+    balance(network, gate.calibration)
     layers = find_layers(network)
     in_float = {layer.name: "recurrent" for layer in layers if layer.kind in RECURRENT}
     able = [layer for layer in layers if layer.name not in in_float]
