@@ -18,7 +18,7 @@ from edgewear_export.graph import constants, prune, set_nodes
 QUANTISABLE = ("Conv", "Gemm", "MatMul")
 RECURRENT = ("GRU", "LSTM")  # TensorRT runs these in float only
 # A new tool can read beyond any that calibrated, and to clip there would hide its wear.
-HEADROOM = 1.5
+HEADROOM = 2.0
 
 
 @dataclass(frozen=True)

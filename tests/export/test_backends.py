@@ -3,31 +3,24 @@ import json
 import time
 
 import numpy as np
-import onnx
 import onnxruntime
 import pytest
-from onnx import numpy_helper
 
 from edgewear import backends
 from edgewear.backends import onnx_runtime, open_backend
 from edgewear.backends.selftest import self_test
 from edgewear.errors import InputError
 from edgewear_export.release import export
+from edgewear_train.fitting import train
 from edgewear_train.model import torch_run
+from edgewear_train.recipe import Options
 
 
-def with_weights_shuffled(bundle):
-    proto = onnx.load_from_string(bundle.onnx)
-    largest = max(proto.graph.initializer, key=lambda tensor: np.prod(tensor.dims))
-    weights = numpy_helper.to_array(largest)
-    largest.raw_data = np.random.default_rng(0).permutation(weights.ravel()).tobytes()
-    return dataclasses.replace(bundle, onnx=proto.SerializeToString())
-
-
-@pytest.mark.parametrize("name", ["auto", "onnxruntime"])
-def test_self_test_catches_a_wrong_network(loaded, name):
-    with pytest.raises(InputError, match="fails the self-test"):
-        open_backend(with_weights_shuffled(loaded), name)
+def test_self_test_catches_the_network_of_another_seed(loaded, simulated):
+    other = export(train(simulated.without("sim5"), options=Options(seed=1)), int8=True)
+    for name in ("auto", "onnxruntime"):
+        with pytest.raises(InputError, match="fails the self-test"):
+            open_backend(dataclasses.replace(loaded, onnx=other.onnx), name)
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from torch import nn
 from edgewear.backends import onnx_runtime, open_backend
 from edgewear.dataset import load_dataset
 from edgewear.errors import InputError
+from edgewear.observing import observe
 from edgewear.predict import predict
 from edgewear.simulate import simulate_dataset
 from edgewear_export import release
@@ -18,8 +19,9 @@ from edgewear_export.graph import to_onnx
 from edgewear_export.release import export
 from edgewear_export.report import verdict
 from edgewear_train.catalog import RECIPES
-from edgewear_train.fitting import train
+from edgewear_train.fitting import fit, plan, train
 from edgewear_train.model import torch_run
+from edgewear_train.recipe import Options
 
 
 def mean_shift(model, bundle, dataset):
@@ -67,15 +69,24 @@ def test_default_model_passes_the_gate_on_real_data(real_data, name):
     dataset = load_dataset(real_data / name)
     model = train(dataset)
     bundle = export(model, int8=True)
-    assert bundle.release.int8_weight_share > 0.5
+    assert bundle.release.int8_weight_share == 1 and not bundle.release.float_inputs
     assert mean_shift(model, bundle, dataset) <= bundle.release.tolerance.mean
     if name == "phm2010":
         assert 0.4 < bundle.release.tolerance.mean <= 0.5
 
 
-def test_default_model_passes_the_gate_on_two_short_lives(tmp_path):
-    model = train(load_dataset(simulate_dataset(tmp_path, tools=2, passes=10, samples=1000)))
-    assert export(model, int8=True).release.int8_weight_share > 0.5
+@pytest.mark.parametrize("tools", [1, 2])
+def test_int8_from_a_few_early_passes_holds_for_wear_beyond_them(tmp_path, tools):
+    dataset = load_dataset(simulate_dataset(tmp_path, tools=3, passes=10, samples=1000, seed=1))
+    task = plan(dataset, "default", Options())
+    lives = observe(dataset, task.sensing)
+    early = [
+        dataclasses.replace(life, cuts=life.cuts[:6], wear_um=life.wear_um[:6]) for life in lives[:tools]
+    ]
+    model = fit(task, early)
+    bundle = export(model, int8=True)
+    assert bundle.release.int8_weight_share == 1 and not bundle.release.float_inputs
+    assert mean_shift(model, bundle, dataset) <= bundle.release.tolerance.mean
 
 
 def test_gate_compares_no_pass_that_calibrates(model):
