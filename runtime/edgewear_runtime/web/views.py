@@ -30,5 +30,5 @@ def curve(life: list[Estimate]) -> dict[str, Any]:
         "points": [
             (e.number, e.wear_um, e.wear_low_um, e.wear_high_um, e.life_used) for e in life[::-step][::-1]
         ],
-        "measurements": [(e.number, um) for e in life if (um := getattr(e, "measured_um", None)) is not None],
+        "measurements": [(e.number, e.measured_um) for e in life if e.measured_um is not None],
     }
