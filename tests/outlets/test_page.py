@@ -80,7 +80,7 @@ def test_it_follows_the_service_and_marks_what_is_stale(page, plant, server):
         re.compile("fresh.*Replace now.*stopped sending", re.S)
     )
     expect(page.locator("#alerts")).to_contain_text("Retrain model 3fa9c1")
-    expect(page.locator(".score")).to_contain_text("off by 31.5 µm (promised 8.0), 40% inside")
+    expect(page.locator(".score")).to_contain_text("off by 31.5 µm (promised 8.0), 40% in")
     server.stop()
     expect(page.locator("#alerts")).to_contain_text("Everything below is stale")
 
@@ -118,6 +118,18 @@ def test_the_buttons_need_the_token_and_send_events(page, plant, server):
         ("mill", "worn", "undo", None, None),
     ]
     assert len({event.id for _, event in plant.submitted}) == 3
+
+
+def test_a_measurement_straight_after_a_replacement_is_of_the_old_tool(page, plant, server):
+    plant.estimates[:] = [estimate(number=0, life=3, cause="replacement")]
+    page.goto("about:blank")
+    page.goto(f"{server.url}/#token={server.token}")
+    page.get_by_role("button", name="Measured").click()
+    expect(page.locator("#explanation")).to_contain_text("old tool")
+    page.get_by_label("Flank wear").fill("190")
+    page.click("#confirm")
+    expect(page.locator("#done")).to_contain_text("saved")
+    assert [(e.life, e.number) for _, e in plant.submitted] == [(2, None)] and "token" not in page.url
 
 
 def test_another_sites_page_cannot_press_them_even_with_the_token(browser, plant, server):

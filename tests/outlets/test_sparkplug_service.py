@@ -136,8 +136,9 @@ def test_the_primary_host_history_and_commands(scada, mosquitto, listener, bundl
         '[sparkplug]\ngroup = "shop"\nprimary_host = "scada"\ncommands = true\n'
     )
     with rig.serving(listener, "--config", config):
-        for tool in ("T1", "T2"):
-            scada.replace(tool)
+        measured = {"id": "a", "type": "wear_measured", "tool": "T1", "wear_um": 30}
+        scada.send(topics.events("mill"), json.dumps(measured))
+        scada.replace("T2")
         scada.until(lambda: len(scada.json) == 2)
     assert "NBIRTH" not in scada.verbs
 
@@ -148,7 +149,9 @@ def test_the_primary_host_history_and_commands(scada, mosquitto, listener, bundl
 
         scada.send("spBv1.0/shop/DCMD/box/mill", b"\xff not a payload")
         scada.write("DCMD/box/mill", "T1/measure_um", "Double", -3)
-        scada.until(lambda: scada.tags[None]["Diagnostics/refused_commands"]["value"] == 2)
+        scada.write("DCMD/box/mill", "T2/measure_um", "Double", 150)
+        scada.until(lambda: scada.tags[None]["Diagnostics/refused_commands"]["value"] == 3)
+        assert "before or after its replacement" in scada.tags[None]["Diagnostics/last_refusal"]["value"]
         assert not scada.live
         scada.write("DCMD/box/mill", "T1/measure_um", "Float", 42.5)
         scada.until_tags_show("T1", cause="measurement", measured_um=42.5)

@@ -108,8 +108,13 @@ def embedded_broker() -> Iterator[Broker]:
         "listeners": {"default": {"type": "tcp", "bind": address}},
         "plugins": {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}},
     }
-    server = EmbeddedBroker(config, loop)
-    loop.run_until_complete(server.start())
+
+    async def start() -> EmbeddedBroker:  # made outside its loop, it would take five seconds to stop
+        server = EmbeddedBroker(config)
+        await server.start()
+        return server
+
+    server = loop.run_until_complete(start())
     threading.Thread(target=loop.run_forever, daemon=True).start()
     try:
         yield Broker(f"mqtt://{address}")

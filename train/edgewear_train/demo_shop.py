@@ -4,7 +4,7 @@ import json
 import time
 import uuid
 from collections.abc import Iterator
-from itertools import cycle
+from itertools import count
 from typing import Any
 
 import msgspec
@@ -16,35 +16,30 @@ from edgewear_runtime import frames, topics
 from edgewear_runtime.broker import Broker
 from edgewear_runtime.events import Event, Type
 
-POCKETS = [
-    ("mill-1", "T3"),
-    ("mill-1", "T7"),
-    ("mill-2", "T1"),
-    ("mill-2", "T12"),
-    ("mill-3", "T4"),
-    ("mill-3", "T9"),
-]
+# Each machine's tools, and the round in which each is first fitted, so that their ages differ.
+MACHINES = {"mill-1": {"T3": 28, "T7": 0}, "mill-2": {"T1": 16, "T12": 4}, "mill-3": {"T4": 22, "T9": 10}}
 PASSES, SAMPLES, RATE_HZ = 40, 4000, 10_000  # passes of a usual life; samples of a pass
-PASS_S = 1.0  # by the clock, for the whole shop
-MEASURE_EVERY = 9  # passes
+HURRIED_ROUNDS = 34
+ROUNDS_A_PART = 2
+MEASURE_EVERY = 11  # passes
 
 
 class Shop:
     def __init__(self, seed: int) -> None:
         self.rng = np.random.default_rng([seed, 1 << 16])  # not the tools that the model was trained on
         self.lives: dict[tuple[str, str], Iterator[tuple[int, tuple[float, np.ndarray]]]] = {}
-        self.position = {machine: 0 for machine, _ in POCKETS}
+        self.position = dict.fromkeys(MACHINES, 0)
 
     def run(self, broker: Broker) -> None:
-        """Never returns. The tools start at different ages, and then take turns."""
+        """Never returns. In a round each tool cuts one pass; after the first few, a pass takes a second."""
         with broker.session([topics.wear("+", "+")], self._hear) as self.client:
-            for pocket, age in zip(POCKETS, self.rng.permutation(len(POCKETS)), strict=True):
-                for _ in range(3 + age * PASSES // (len(POCKETS) + 1)):
-                    self._cut(*pocket)
-                    time.sleep(PASS_S / 100)
-            for pocket in cycle(POCKETS):
-                self._cut(*pocket)
-                time.sleep(PASS_S)
+            for rounds in count():
+                for machine, tools in MACHINES.items():
+                    if rounds % ROUNDS_A_PART == 0:
+                        self._send(machine, "cycle_start")
+                    for tool in (tool for tool, first in tools.items() if rounds >= first):
+                        self._cut(machine, tool)
+                        time.sleep(0.01 if rounds < HURRIED_ROUNDS else 1)
 
     def _hear(self, message: MQTTMessage) -> None:
         """The estimate that follows any replacement fits a new tool, so the page's button really does."""
@@ -54,21 +49,20 @@ class Shop:
             self.lives[estimate["machine"], estimate["tool"]] = enumerate(life, 1)
 
     def _cut(self, machine: str, tool: str) -> None:
-        def send(kind: Type, **fields: Any) -> None:
-            event = Event(uuid.uuid4().hex, kind, self.position[machine], tool, **fields)
-            self.client.publish(topics.events(machine), msgspec.json.encode(event), qos=1)
-
-        if not (step := next(self.lives.get((machine, tool), iter(())), None)):  # worn out, or not yet fitted
+        while not (step := next(self.lives.get((machine, tool), iter(())), None)):  # none yet, or worn out
             self.lives.pop((machine, tool), None)
-            send("tool_replaced")
+            self._send(machine, "tool_replaced", tool)
             while (machine, tool) not in self.lives:
-                time.sleep(0.05)
-            return
+                time.sleep(0.02)
         number, (wear_um, samples) = step
-        send("pass_start")
+        self._send(machine, "pass_start", tool, operation="slot")  # every pass is the same cut
         frame = frames.Frame(self.position[machine], CHANNELS, samples, RATE_HZ)
         self.client.publish(topics.samples(machine), frames.encode_binary(frame))
         self.position[machine] += SAMPLES
-        send("pass_end")
+        self._send(machine, "pass_end", tool)
         if number % MEASURE_EVERY == 0:
-            send("wear_measured", wear_um=round(wear_um + self.rng.normal(0, 3)))
+            self._send(machine, "wear_measured", tool, wear_um=round(wear_um))
+
+    def _send(self, machine: str, kind: Type, tool: str | None = None, **fields: Any) -> None:
+        event = Event(uuid.uuid4().hex, kind, self.position[machine], tool, **fields)
+        self.client.publish(topics.events(machine), msgspec.json.encode(event), qos=1)

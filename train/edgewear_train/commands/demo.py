@@ -7,9 +7,11 @@ import click
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
 def command(stay: bool, http: str | None, seed: int) -> None:
     """Run the whole job on simulated tools."""
+    import os
     import signal
     import sys
 
+    os.environ.setdefault("EDGEWEAR_WORKERS", "1")  # the job is small, and workers' helpers would outlast us
     for name in {"SIGTERM", "SIGHUP"} & vars(signal).keys():  # unwind, so that the service stops too
         signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
 

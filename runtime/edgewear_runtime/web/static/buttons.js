@@ -39,9 +39,11 @@ export function ask(type, tool, afterwards) {
   const name = `${tool.tool}, ${tool.machine}`;
   // One id for the dialog, so that trying again after a lost answer has no second effect.
   const id = `page-${crypto.getRandomValues(new Uint32Array(4)).join("-")}`;
+  // Straight after a replacement, the tool worth measuring is the one that came out.
+  const removed = type === "wear_measured" && tool.pass === 0 && tool.life > 1;
   form.reset();
   $("dialog h2").textContent = `${title} ${name}`;
-  $("#explanation").textContent = explanation;
+  $("#explanation").textContent = removed ? "For the old tool that was just taken out, not the new one." : explanation;
   $("#confirm").textContent = confirm;
   $("#refusal").textContent = $("#done").textContent = "";
   showField("wear", type === "wear_measured");
@@ -49,7 +51,8 @@ export function ask(type, tool, afterwards) {
   form.onsubmit = async (submitted) => {
     submitted.preventDefault();
     if (!form.token.disabled) localStorage.token = form.token.value.trim();
-    const measured = type === "wear_measured" && { wear_um: form.wear.valueAsNumber, pass: tool.pass };
+    const when = removed ? { life: tool.life - 1 } : { pass: tool.pass };
+    const measured = type === "wear_measured" && { wear_um: form.wear.valueAsNumber, ...when };
     $("#confirm").disabled = true;
     // With the life on screen, the service refuses it if someone else has replaced the tool meanwhile.
     $("#refusal").textContent = await send(tool.machine, { id, type, tool: tool.tool, life: tool.life, ...measured });

@@ -58,10 +58,10 @@ function scoreOf(tool) {
   if (!score?.measurements) return `Model ${tool.model} has not been checked against a measurement yet.`;
   const promised = (value, text) => (value == null ? "" : ` (promised ${text})`);
   return [
-    `Model ${tool.model}, over ${score.measurements} measurement${score.measurements > 1 ? "s" : ""}: `,
+    `Model ${tool.model}, ${score.measurements} check${score.measurements > 1 ? "s" : ""}: `,
     `off by ${score.mae_um} µm`,
     promised(score.promised_mae_um, score.promised_mae_um?.toFixed(1)),
-    score.coverage == null ? "" : `, ${percent(score.coverage)}% inside the interval`,
+    score.coverage == null ? "" : `, ${percent(score.coverage)}% in the interval`,
     score.coverage == null ? "" : promised(score.promised_coverage, `${percent(score.promised_coverage)}%`),
     ".",
   ].join("");
