@@ -112,7 +112,9 @@ def play(bundle, channels, recordings, folder, lives, faults=(), seed=0):
                         inflict(faults.pop(0))
                 if life == lives or chance.random() < 0.7:  # otherwise the next fault falls on the recovery
                     last = (life, PASSES_A_LIFE)
-                    rig.wait_until(lambda last=last: any((e["life"], e["pass"]) == last for e in heard[-50:]), 120)
+                    rig.wait_until(
+                        lambda last=last: any((e["life"], e["pass"]) == last for e in heard[-50:]), 120
+                    )
         finally:
             service.terminate()
             service.wait()
@@ -127,7 +129,9 @@ def play(bundle, channels, recordings, folder, lives, faults=(), seed=0):
 def verify(heard, clean):
     """Nothing lost, doubled or out of order, and nothing `good` that differs. Returns what was seen."""
     once = list({json.dumps(estimate): estimate for estimate in heard}.values())  # QoS 1 may deliver twice
-    assert [(e["life"], e["pass"], e["cause"]) for e in once] == [(e["life"], e["pass"], e["cause"]) for e in clean]
+    assert [(e["life"], e["pass"], e["cause"]) for e in once] == [
+        (e["life"], e["pass"], e["cause"]) for e in clean
+    ]
     damaged, tally = set(), Counter(estimates=len(once), delivered_again=len(heard) - len(once))
     for got, expected in zip(once, clean, strict=True):
         if got["quality"] == "bad":

@@ -1,6 +1,7 @@
 """The default model on a simulated tool that it has not seen, with faults put into the signals."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import msgspec
 import numpy as np
@@ -53,7 +54,7 @@ def test_an_ordinary_life(estimator, passes, truth):
     assert np.abs(wear(estimates) - truth).mean() < 8
     assert {estimate.quality for estimate in estimates} == {"good"}
     assert list(dict.fromkeys(estimate.state for estimate in estimates)) == ["ok", "warning", "replace"]
-    for before, after in zip(estimates, estimates[1:], strict=False):
+    for before, after in pairwise(estimates):
         assert before.life_used <= after.life_used <= 1
         assert (after.state == "replace") == (after.wear_um >= 150) == (after.passes_left == 0)
         assert 0 <= after.passes_left_low <= after.passes_left

@@ -40,7 +40,9 @@ def test_a_tools_labels_and_later_passes_leave_its_estimates_untouched(task, liv
     life, estimates = lives[0], hold_out(task, lives, 0)[1].estimates
     relabelled = replace(life, wear_um=life.wear_um[::-1] * 3)
     assert hold_out(task, [relabelled, *lives[1:]], 0)[1].estimates == estimates
-    cut_short = replace(life, cuts=life.cuts[:9] + flatten(life, task.sensing, [0, 1]).cuts[9:12], wear_um=life.wear_um[:12])
+    cut_short = replace(
+        life, cuts=life.cuts[:9] + flatten(life, task.sensing, [0, 1]).cuts[9:12], wear_um=life.wear_um[:12]
+    )
     other = hold_out(task, [cut_short, *lives[1:]], 0)[1].estimates
     assert other[:9] == estimates[:9] and other[9] != estimates[9]
 

@@ -68,7 +68,7 @@ def calibrate(
         for life in unseen:
             readings = torch_run(reader.network)(life.encode(reader.encoder)).mean(axis=1)
             held.append(HeldOut(life, readings, theirs))
-    if not held:  # one tool says nothing of how tools differ
+    if not held:  # nothing says how tools differ
         return replace(tracker, gate=usual), Promise()
 
     # A few tools cannot pick among candidates reliably, so the better ones are averaged.

@@ -20,10 +20,9 @@ from edgewear_train.ridge import assign, robust_ridge
 
 LEANINGS = (3, 5, 7, 10)  # a member weighs an input by this power of its correlation with the target
 UNITS = 256  # in each member
-PENALTY = 0.04
+PENALTY, SCARCITY = 0.0033, 0.3  # the ridge penalty for each unit is PENALTY + SCARCITY / labels
 CONTEXT_WEIGHT = 0.1  # of age and of each condition, where all the signals together have 1
 OFFSET = 0.05  # of the mean target, added before its fourth root is taken
-GAIN = 3.0
 
 
 class Ensemble(nn.Module):
@@ -75,4 +74,4 @@ def _member(
     units = np.concatenate([half, -half])
     weights, biases = units[:, 1:] * emphasis, units[:, 0]
     hidden = np.maximum(x @ weights.T + biases, 0)
-    return weights, biases, *robust_ridge(hidden, root, weight, PENALTY * UNITS / GAIN**2)
+    return weights, biases, *robust_ridge(hidden, root, weight, UNITS * (PENALTY + SCARCITY / len(root)))

@@ -1,5 +1,7 @@
 """What the labels alone say: how tools wear with age, and how long they last."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.optimize import isotonic_regression
 
@@ -7,6 +9,7 @@ from edgewear.curve import Curve
 from edgewear_train.recipe import TrainingLife
 
 MOST_POINTS = 400
+EARLY = 1 / 3  # of the longest life
 LEAST_RISE = 0.02  # of the mean rate, so that a plateau still has an age for each wear
 
 
@@ -32,6 +35,19 @@ def mean_wear(lives: list[TrainingLife], ages: np.ndarray) -> np.ndarray:
     )
     mean = np.bincount(index, np.concatenate([np.interp(*span) for span in spans])) / tools
     return np.interp(ages, seen, isotonic_regression(mean, weights=tools).x)
+
+
+def labelled_when_new(lives: list[TrainingLife]) -> bool:
+    """Whether any tool was measured early on. If none was, a model would take every tool for worn."""
+    oldest = max(life.numbers[-1] for life in lives)
+    return any(numbers[0] <= max(EARLY * oldest, 1) for numbers, _ in _labels(lives))
+
+
+def drawn_from_zero(life: TrainingLife) -> TrainingLife:
+    """With the passes before the first label put on a straight line from no wear."""
+    [(numbers, wear)] = _labels([life])
+    line = wear[0] * life.numbers / numbers[0]
+    return replace(life, target=np.where(life.numbers < numbers[0], line, life.target))
 
 
 def _labels(lives: list[TrainingLife]) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -25,7 +25,8 @@ def describe_model(spec: Spec) -> Iterator[str]:
     elif promise.passes_left_mae is not None:
         yield f"{held_out}: {promise.passes_left_mae:.1f} passes off."
     elif spec.tracker.tracked:
-        yield "With one training tool the interval cannot be calibrated, so estimates are marked degraded."
+        cause = "With one training tool" if tools == 1 else "With no tool measured early in its life"
+        yield f"{cause} the interval cannot be calibrated, so estimates are marked degraded."
     else:
         yield "This model has no tracker and no interval, so its estimates are marked degraded."
     if spec.simulated:
