@@ -17,6 +17,7 @@ export function drawChart(svg, tool, { points, measurements }) {
   // A model trained without wear labels gives only the share of life used.
   const inUm = points.some(([, wear]) => wear != null) || tool.life_used == null;
   const limit = inUm ? tool.limit_um : 100;
+  const measured = inUm ? measurements : [];
   const series = points
     .map(([pass, wear, low, high, used]) => (inUm ? { pass, wear, low, high } : { pass, wear: used == null ? null : used * 100 }))
     .filter(({ wear }) => wear != null);
@@ -24,7 +25,7 @@ export function drawChart(svg, tool, { points, measurements }) {
   const { width, height } = svg.getBoundingClientRect();
   const [right, bottom] = [width - MARGIN.right, height - MARGIN.bottom];
   const lastPass = Math.max(10, tool.pass + (tool.passes_left ?? 0)) * 1.04;
-  const highest = Math.max(10, limit ?? 0, ...series.map((p) => p.high ?? p.wear), ...measurements.map((m) => m[1])) * 1.08;
+  const highest = Math.max(10, limit ?? 0, ...series.map((p) => p.high ?? p.wear), ...measured.map((m) => m[1])) * 1.08;
   const x = (pass) => MARGIN.left + (pass / lastPass) * (right - MARGIN.left);
   const y = (wear) => bottom - (wear / highest) * (bottom - MARGIN.top);
   const path = (list, key) => list.map((point) => `${x(point.pass)},${y(point[key])}`).join(" ");
@@ -53,5 +54,5 @@ export function drawChart(svg, tool, { points, measurements }) {
   }
   add("polyline", "line", { points: path(series, "wear") });
   if (now) add("circle", "now", { cx: x(now.pass), cy: y(now.wear), r: 6.5 });
-  for (const [pass, wear] of measurements) add("path", "point", { d: `M${x(pass)} ${y(wear) - 8}l8 8-8 8-8-8z` });
+  for (const [pass, wear] of measured) add("path", "point", { d: `M${x(pass)} ${y(wear) - 8}l8 8-8 8-8-8z` });
 }

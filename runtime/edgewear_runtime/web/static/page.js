@@ -120,7 +120,7 @@ async function showDetail() {
   const tool = shown;
   fill($("#detail"), tool, {
     summary: `Life ${tool.life} · pass ${whole(tool.pass)} · ${span(ageOf(tool))} ago${tool.quality === "good" ? " · quality good" : ""}`,
-    passesLow: tool.passes_left_low == null ? "" : `as few as ${whole(tool.passes_left_low)}`,
+    passesLow: (tool.passes_left_low ?? Infinity) >= tool.passes_left ? "" : `as few as ${whole(tool.passes_left_low)}`,
     parts: whole(tool.parts_left),
     partsNote: tool.parts_left == null ? "not known" : "",
     wear: whole(tool.wear_um),
