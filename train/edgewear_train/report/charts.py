@@ -7,7 +7,7 @@ from matplotlib.ticker import MaxNLocator
 
 from edgewear_train.report.curves import Curve
 
-LEFT, RIGHT, TOP, BOTTOM = 40, 350, 10, 200  # the plot's edges in a picture of 360 x 224
+LEFT, RIGHT, TOP, BOTTOM = 44, 350, 10, 200  # the plot's edges in a picture of 360 x 224
 MOST_POINTS = 400
 
 Ticks = list[tuple[float, str]]  # a position and its label
@@ -20,6 +20,7 @@ class Chart(NamedTuple):
     estimate: str  # these are SVG paths
     interval: str
     counting: str
+    limit: str
     truth: str
     bad: str
     dense: bool
@@ -27,8 +28,8 @@ class Chart(NamedTuple):
 
 def charts(curves: list[Curve], counted: list[Curve]) -> list[Chart]:
     """All share one vertical scale, so that an error looks the same size on every tool."""
-    values = np.concatenate([[0, 1], *(each for c in curves for each in (c.truth, c.estimate))])
-    levels = _ticks(np.nanmax(values) * 1.05)
+    values = np.concatenate([[0, 1], *(each for c in curves for each in (c.truth, c.estimate, c.limit))])
+    levels = _ticks(np.nanmax(values) * 1.02)
     return [_chart(*pair, levels) for pair in zip(curves, counted, strict=True)]
 
 
@@ -41,9 +42,9 @@ def _chart(curve: Curve, counted: Curve, levels: np.ndarray) -> Chart:
     def up(values: np.ndarray) -> np.ndarray:
         return (BOTTOM - values / levels[-1] * (BOTTOM - TOP)).round(1)
 
-    def points(values: np.ndarray) -> list[str]:
+    def points(values: np.ndarray, most: int = MOST_POINTS) -> list[str]:
         known = np.flatnonzero(~np.isnan(values))
-        known = known[np.linspace(0, len(known) - 1, min(len(known), MOST_POINTS)).round().astype(int)]
+        known = known[np.linspace(0, len(known) - 1, min(len(known), most)).round().astype(int)]
         return [f"{x:g} {y:g}" for x, y in zip(across(curve.passes[known]), up(values[known]), strict=True)]
 
     def line(through: list[str]) -> str:
@@ -61,6 +62,7 @@ def _chart(curve: Curve, counted: Curve, levels: np.ndarray) -> Chart:
         estimate=line(points(curve.estimate)),
         interval=line(points(curve.low) + points(curve.high + 0 * curve.low)[::-1]),
         counting=line(points(counted.estimate)),
+        limit=line(points(curve.limit, most=2)),
         truth=dots(curve.truth),
         bad=dots(np.where(curve.bad, 0, np.nan)),
         dense=len(points(curve.truth)) > 60,
@@ -68,4 +70,4 @@ def _chart(curve: Curve, counted: Curve, levels: np.ndarray) -> Chart:
 
 
 def _ticks(top: float) -> np.ndarray:
-    return np.asarray(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True).tick_values(0, top))
+    return np.asarray(MaxNLocator(6, steps=[1, 2, 3, 4, 5, 10], integer=True).tick_values(0, top))

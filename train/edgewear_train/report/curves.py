@@ -17,6 +17,7 @@ class Curve:
     estimate: np.ndarray
     low: np.ndarray
     high: np.ndarray
+    limit: np.ndarray
     bad: np.ndarray  # the pass's signals were not used
 
 
@@ -37,6 +38,7 @@ class Quantity:
             estimate=estimate,
             low=trial.field(self.low),
             high=trial.field(self.high) if self.high else estimate,
+            limit=trial.field("limit_um"),
             bad=np.array([each.quality == "bad" for each in trial.estimates]),
         )
 

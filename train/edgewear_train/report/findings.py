@@ -25,7 +25,7 @@ NEW_PASS = 3  # stands for the new tool, since the very first passes are often w
 
 
 class Verdict(NamedTuple):
-    answer: Literal["yes", "maybe", "no", "unknown"]
+    answer: Literal["yes", "likely", "maybe", "no", "unknown"]
     wins: int
     tools: int
 
@@ -47,7 +47,7 @@ def verdict(errors: np.ndarray, counting: np.ndarray) -> Verdict:
     if gain.mean() <= 0:
         return Verdict("no", wins, len(gain))
     sure = wilcoxon(gain[gain != 0], alternative="greater").pvalue < CHANCE
-    return Verdict("yes" if sure else "maybe", wins, len(gain))
+    return Verdict("yes" if sure else "likely" if wins == len(gain) else "maybe", wins, len(gain))
 
 
 def stages(curves: list[Curve]) -> list[Stage]:
