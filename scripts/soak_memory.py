@@ -1,4 +1,4 @@
-"""The service's memory over many passes, then under bad messages: `python scripts/soak_memory.py [PASSES]`."""
+"""Memory over many passes, and then under bad messages: `python scripts/soak_memory.py [PASSES]`."""
 
 import random
 import subprocess

@@ -1,73 +1,36 @@
-"""Joins a machine's frames and events into passes. No socket, clock or disk: the caller gives the time.
-
-Events wait in `sample` order, and the first is applied once `_due` says so: at once in the usual case,
-else when the stream has caught up with it, or when its time has run out. An event that points behind
-passes already cut is either late, or ahead of a restarted counter; what the stream does next tells which.
-"""
+"""Joins a machine's frames and events into passes. No socket, clock or disk: the caller gives the time."""
 
 import math
-from bisect import insort
 from collections.abc import Callable
-from dataclasses import dataclass
 
-import msgspec
-
-from edgewear_runtime.config import Limits
-from edgewear_runtime.detector import Detector, Mark
+from edgewear_runtime.config import Limits, Passes
+from edgewear_runtime.detector import Detector
 from edgewear_runtime.errors import Refusal
-from edgewear_runtime.events import ABOUT_A_LIFE, Event
+from edgewear_runtime.events import ABOUT_A_LIFE, ABOUT_A_PASS, Event, Mark
 from edgewear_runtime.frames import Frame
-from edgewear_runtime.passes import FOREVER, Need, OpenPass, Pass, Position
-from edgewear_runtime.program import Program
+from edgewear_runtime.passes import FOREVER, Need, OpenPass, Pass, ToolEvent
 from edgewear_runtime.stream import Stream
-
-BRIEF_S = 0.5  # the wait for an event that should have come before this one
-MOST_WAITING = 10_000
-MOST_HOLDS = 100  # in one pass
-
-
-@dataclass
-class ToolEvent:
-    """A replacement, a measurement or an undo, whose turn has come."""
-
-    tool: str
-    at: Position
-    event: Event
-
+from edgewear_runtime.timeline import Progress, Timeline
 
 Step = Pass | ToolEvent | Refusal
 
 
-class Progress(msgspec.Struct):
-    """What outlives a restart of the service. Samples do not."""
-
-    stream: str | None = None
-    earlier_stream: str | None = None
-    newest: int | None = None
-    restarts: int = 0
-    cut_until: int = 0  # the end of the last pass
-    arrivals: int = 0
-    waiting: list[Mark] = []
-    open: OpenPass | None = None
-    end_owed: bool = False  # a pass was closed early, and its own pass_end may still come
-    program: Program = msgspec.field(default_factory=Program)
-
-
 class Assembler:
     def __init__(
-        self, progress: Progress, need: Callable[[str], Need], detector: Detector, limits: Limits, now: float
+        self, state: Progress, need: Callable[[str], Need], how: Passes, limits: Limits, now: float
     ) -> None:
-        self.state, self.need, self.detector, self.limits = progress, need, detector, limits
-        self.stream = Stream(progress.stream, progress.newest)
+        self.state, self.need, self.how, self.limits = state, need, how, limits
+        self.timeline = Timeline(state, limits, now)
+        self.detector = Detector(how, lambda: need(state.program.tool), state.newest, state.open is not None)
         self.steps: list[Step] = []
         self.changed = False  # since `progress` was last called
         self.budget_bytes = limits.history_mb * 1e6
-        self.advanced_at = self.restarted_at = -math.inf
-        self.opened_at = now
-        for mark in progress.waiting:
-            mark.since, mark.reached = now, None
-        detector.reset(progress.newest, cutting=progress.open is not None)
-        self.protect()
+        self.opened_at, self.restarted_at = now, -math.inf
+        self._protect()
+
+    @property
+    def stream(self) -> Stream:
+        return self.timeline.stream
 
     def progress(self) -> Progress:
         self.state.stream, self.changed = self.stream.name, False
@@ -75,9 +38,10 @@ class Assembler:
         return self.state
 
     def add_frame(self, frame: Frame, now: float) -> None:
-        stream, newest = self.stream, self.stream.newest
+        stream = self.timeline.stream
+        newest = stream.newest
         if not stream.started:
-            self._begin(frame)
+            self._begin([frame], self.state.waiting, now)
         elif frame.stream and frame.stream != stream.name:
             if frame.stream == self.state.earlier_stream and now < self.restarted_at + self.limits.wait_s:
                 raise Refusal("stale_frame", f"stream {frame.stream[:200]!r} has ended")
@@ -87,257 +51,177 @@ class Assembler:
         elif verdict == "restart":
             leads_up = stream.echo and stream.echo[-1].stop == frame.first_sample
             self._restart([*stream.echo, frame] if leads_up else [frame], now)
-        if self.stream is not stream or stream.newest > newest:
-            self.advanced_at = now
+        elif stream.newest > newest:
+            self.timeline.advanced_at = now
 
     def add_event(self, event: Event, now: float) -> None:
-        state, sample = self.state, event.sample
-        if len(state.waiting) >= MOST_WAITING:
-            raise Refusal("too_many_events", f"{MOST_WAITING} events are already waiting for their samples")
-        behind = False
-        if sample is None:
-            sample = self.stream.newest
-            if event.type not in ("pass_start", "pass_end"):  # nor may it overtake a pass that has ended
-                ends = [mark.sample for mark in state.waiting if mark.event.type == "pass_end"]
-                sample = max([sample, *ends])
-        elif not (event.stream and event.stream == self.stream.name):
-            again = event.type == "pass_start" and state.open is not None and sample <= state.open.sample
-            behind = again or sample < state.cut_until
-        if event.type == "pass_start":
-            state.end_owed = False
-        elif event.type == "pass_end" and state.end_owed:
-            state.end_owed, self.changed = False, True
-            return
-        self._queue(Mark(event, sample, behind=behind), now)
+        self.timeline.add(event, now)
+        self.changed = True
 
     def ready(self, now: float) -> list[Step]:
         """Finished passes, events about tools and refusals, in order."""
-        state = self.state
+        state, timeline = self.state, self.timeline
         if self.detector.active:
-            for mark in self.detector.scan(self.stream, now):
-                self._queue(mark, now)
-        while state.waiting and self._due(state.waiting[0], now):
-            self._apply(self._take_next(), now)
-        if state.open:
-            self._end_if_endless(state.open, now)
-        self._trim()
+            self._found(self.detector.scan(timeline.stream, now), now)
+        while state.waiting:
+            if timeline.echoes():
+                self._restart(timeline.stream.echo, now)
+            elif timeline.due(self.detector.settled(timeline.stream), now):
+                self._apply(timeline.take(), now)
+            else:
+                break
+        self._keep_within_limits(now)
         steps, self.steps = self.steps, []
         return steps
 
     def flush(self, now: float) -> list[Step]:
         """As `ready`, for a stream that has ended for good."""
-        for mark in self.detector.finish(self.stream):
-            self._queue(mark, now)
+        self._found(self.detector.finish(), now)
         while self.state.waiting:
-            self._apply(self._take_next(), now)
+            self._apply(self.timeline.take(), now)
         self._abandon("pass_interrupted")
         return self.ready(now)
 
-    def _queue(self, mark: Mark, now: float) -> None:
-        self.state.arrivals += 1
-        mark.arrival, mark.since, self.changed = self.state.arrivals, now, True
-        insort(self.state.waiting, mark, key=self._order)
+    def _protect(self) -> None:
+        """Have the stream hold the open pass's window."""
+        current = self.state.open
+        need = self.need(current.tool if current else self.state.program.tool)
+        self.rate_hz = need.rate_hz  # for frames that state none
+        self.stream.protect(current.wanted(need.window) if current else [])
 
-    def _order(self, mark: Mark) -> tuple[int, int, int]:
-        return self._era(mark.event), mark.sample, mark.arrival
-
-    def _era(self, event: Event) -> int:
-        """-1 for the stream that has ended, 0 for the present one, 1 for one not yet heard."""
-        if not event.stream or not self.stream.name or event.stream == self.stream.name:
-            return 0
-        return -1 if event.stream == self.state.earlier_stream else 1
-
-    def _due(self, mark: Mark, now: float) -> bool:
-        kind, stream, current = mark.event.type, self.stream, self.state.open
-        patience = BRIEF_S if kind in ABOUT_A_LIFE else self.limits.wait_s
-        if era := self._era(mark.event):
-            return era < 0 or now > mark.since + patience
-        if mark.behind and self.advanced_at <= mark.since:
-            if (
-                kind == "pass_start"
-                and stream.echo
-                and stream.echo[0].first_sample <= mark.sample < stream.echo[-1].stop
-            ):
-                self._restart(stream.echo, now)  # the new counter began with the very same samples
-                return bool(self.state.waiting) and self._due(self.state.waiting[0], now)
-            return now > mark.since + patience
-        if mark.sample > self.detector.settled(stream) or (kind == "pass_start" and not stream.started):
-            return now > min(max(mark.since, self.advanced_at) + patience, mark.since + self.limits.pass_s)
-        if kind == "pass_end" and current:
-            if stream.covers(current.first, mark.sample) or not stream.may_yet_fill(mark.sample):
-                return True
-            return mark.sample <= current.first or self._blocked_s(mark, now) > patience
-        if kind == "pass_end":
-            return self._blocked_s(mark, now) > (patience if len(self.state.waiting) == 1 else BRIEF_S)
-        if current and (
-            kind == "pass_start" or (kind in ABOUT_A_LIFE and mark.event.tool in (None, current.tool))
-        ):
-            return self._tied_end() is not None or self._blocked_s(mark, now) > BRIEF_S
-        return True
-
-    def _blocked_s(self, first: Mark, now: float) -> float:
-        """How long ago the stream reached this event. Those behind it serve their time meanwhile."""
-        for mark in self.state.waiting:
-            if mark.sample > self.stream.newest:
-                break
-            mark.reached = now if mark.reached is None else mark.reached
-        return now - (now if first.reached is None else first.reached)
-
-    def _tied_end(self) -> int | None:
-        """Where the open pass's end waits, if only arrival puts it behind what would cut the pass short."""
-        first, current = self.state.waiting[0], self.state.open
-        if current and current.sample < first.sample and first.event.type in ("pass_start", "tool_replaced"):
-            for index, mark in enumerate(self.state.waiting):
-                if mark.sample != first.sample:
-                    break
-                if mark.event.type == "pass_end":
-                    return index
-        return None
-
-    def _take_next(self) -> Mark:
-        return self.state.waiting.pop(self._tied_end() or 0)
+    def _found(self, marks: list[Mark], now: float) -> None:
+        for mark in marks:
+            self.timeline.queue(mark, now)
+            self.changed = True
 
     def _apply(self, mark: Mark, now: float) -> None:
         state, event, current, self.changed = self.state, mark.event, self.state.open, True
-        era, program = self._era(event), self.state.program
+        era = self.timeline.era(event)
         if event.type == "pass_start":
             self._start(mark, era, now)
         elif event.type == "pass_end":
-            if current and era == self._era(current.event) and mark.sample >= current.sample:
-                current.tool = current.event.tool or event.tool or current.tool
-                current.reasons += mark.reasons + (("lost_samples",) if era else ())
-                self._close(current, mark.sample + mark.margin, mark.sample)
+            if current and era == self.timeline.era(current.event) and mark.sample >= current.sample:
+                self._close(current, mark, ("lost_samples",) if era else ())
             elif era >= 0 and mark.sample > state.cut_until and not mark.found:
                 self.steps.append(Refusal("unpaired_event", f"pass_end {event.id!r} has no pass_start"))
-        elif event.type == "tool_selected":
-            program.select(event.tool or program.tool, self.detector.settings.cycle_tool)
-            if current and mark.sample < current.sample:
-                current.tool = current.event.tool or program.tool
-        elif event.type == "cycle_start":
-            program.start_cycle()
         elif event.type in ABOUT_A_LIFE:
-            tool = event.tool or program.tool
-            if event.type == "tool_replaced":
-                program.mentioned = tool
-                cuts_short = current and current.tool == tool and current.sample < mark.sample
-                if cuts_short and not event.passes_ago:
-                    self._abandon("pass_interrupted")
-            self.steps.append(ToolEvent(tool, (state.restarts + min(era, 0), mark.sample), event))
+            self._tell(mark, era)
+        elif event.type in ("tool_selected", "cycle_start"):
+            state.program.note(mark, self.how.cycle_tool)
+            if current and mark.sample < current.sample:
+                state.program.reach(current.sample - 1, self.how.cycle_tool)
+                current.tool = current.event.tool or state.program.tool
+            elif not current and self.detector.finds_passes:  # no pass can turn up before it
+                state.program.reach(mark.sample, self.how.cycle_tool)
         elif current:
-            held = bool(current.holds) and current.holds[-1][1] == FOREVER
-            if event.type == "feed_resume" and held:
-                current.holds[-1] = (current.holds[-1][0], max(current.holds[-1][0], mark.sample))
-            elif event.type == "feed_hold" and not held and len(current.holds) < MOST_HOLDS:
-                current.holds.append((mark.sample, FOREVER))
-        self.protect()
+            current.hold(event.type == "feed_hold", mark.sample)
+        self._protect()
 
     def _start(self, mark: Mark, era: int, now: float) -> None:
         state, event = self.state, mark.event
-        state.program.mentioned = event.tool or state.program.mentioned
-        begun = OpenPass(event, event.tool or state.program.tool, mark.sample, mark.sample - mark.margin)
-        begun.reasons = mark.reasons
-        if era < 0 or (not era and mark.sample < state.cut_until):
-            self._emit(begun, "stream_restarted" if era else "late_event")
-            return
-        if state.open and state.open.sample > mark.sample and not era:  # it overtook this one
-            self._queue(Mark(state.open.event, state.open.sample), now)
-        else:
+        if state.open and not era and state.cut_until <= mark.sample < state.open.sample:
+            self.timeline.queue(Mark(state.open.event, state.open.sample), now)  # it overtook this one
+            state.open = None
+        late = "stream_restarted" if era < 0 else not era and mark.sample < state.cut_until and "late_event"
+        if not late:
             self._abandon("pass_interrupted")
-        state.open, state.end_owed, self.opened_at = begun, False, now
+            state.program.reach(FOREVER if era else mark.sample, self.how.cycle_tool)
+        state.program.mentioned = event.tool or state.program.mentioned
+        begun = OpenPass(
+            event, event.tool or state.program.tool, mark.sample, mark.sample - mark.margin, mark.reasons
+        )
+        if late:
+            self._emit(begun, (late,))
+        else:
+            state.open, state.last_start, state.end_owed, self.opened_at = begun, mark.sample, False, now
 
-    def _close(self, current: OpenPass, stop: int, announced: int) -> None:
-        finished = self._emit(current)
-        current.cut_out(self.stream, self.need(current.tool), stop, finished)
-        finished.reasons = tuple(dict.fromkeys(finished.reasons))
-        # An end that the stream never reached may be a typing error, which must not outlaw later passes.
-        self.state.open, self.state.cut_until = None, min(announced, self.stream.newest)
+    def _close(self, current: OpenPass, end: Mark, reasons: tuple[str, ...]) -> None:
+        current.tool = current.event.tool or end.event.tool or current.tool
+        finished = self._emit(current, current.reasons + end.reasons + reasons)
+        current.cut_out(self.stream, self.need(current.tool), end.sample + end.margin, finished)
+        # An end that the stream never reached may be a mistake, which must not outlaw later passes.
+        self.state.open, self.state.cut_until = None, min(end.sample, self.stream.newest)
         self.stream.echo = []
 
     def _abandon(self, reason: str) -> None:
-        if self.state.open:
-            self._emit(self.state.open, reason)
-            self.state.open, self.changed = None, True
-            self.state.end_owed = not self.detector.finds_passes and not any(
-                mark.event.type in ("pass_start", "pass_end") for mark in self.state.waiting
-            )
-            self.protect()
+        state = self.state
+        if state.open:
+            self._emit(state.open, (reason,))
+            announced = any(mark.event.type in ABOUT_A_PASS for mark in state.waiting)
+            state.open, state.end_owed, self.changed = None, not announced, True
+            self._protect()
 
-    def _emit(self, begun: OpenPass, *reasons: str) -> Pass:
-        program = self.state.program
+    def _emit(self, begun: OpenPass, reasons: tuple[str, ...]) -> Pass:
+        program, at = self.state.program, (self.state.restarts, begun.sample)
         position = program.count_pass(begun.tool)
-        finished = Pass(
-            begun.tool, (self.state.restarts, begun.sample), begun.event, reasons or begun.reasons
-        )
-        finished.operation, finished.per_part = (
-            begun.event.operation or position,
-            program.per_part.get(begun.tool),
-        )
-        self.steps.append(finished)
+        operation, per_part = begun.event.operation or position, program.per_part.get(begun.tool)
+        self.steps.append(finished := Pass(begun.tool, at, begun.event, reasons, operation, per_part))
         return finished
 
-    def _end_if_endless(self, current: OpenPass, now: float) -> None:
-        stream, limits = self.stream, self.limits
-        too_long = stream.kept_bytes > limits.pass_mb * 1e6 or now > self.opened_at + limits.pass_s
-        if not too_long and stream.frames and not self.state.waiting:
-            rate_hz = stream.frames[-1].rate_hz or self.need(current.tool).rate_hz or math.inf
-            too_long = stream.newest - max(current.first, stream.whole_from or 0) > limits.pass_s * rate_hz
-        if too_long:
-            self._abandon("pass_too_long")
-
-    def _begin(self, frame: Frame) -> None:
-        """Events without a sample that came before the first frame ever apply at its start."""
-        self.stream.name, self.changed = frame.stream, True
-        self.stream.add(frame)
-        for mark in self.state.waiting:
-            mark.sample = max(mark.sample, frame.first_sample) if mark.event.sample is None else mark.sample
-        self.state.waiting.sort(key=self._order)
-        if (current := self.state.open) and current.event.sample is None:
-            current.sample = current.first = frame.first_sample
-            self.protect()
+    def _tell(self, mark: Mark, era: int) -> None:
+        state, event, current = self.state, mark.event, self.state.open
+        tool = event.tool or state.program.tool_at(mark.sample)
+        if event.type == "tool_replaced":
+            state.program.mentioned = tool
+            if current and current.tool == tool and current.sample < mark.sample and not event.passes_ago:
+                self._abandon("pass_interrupted")
+        # One whose time ran out applies now, not at a sample that may never come.
+        present = max(self.stream.newest, state.last_start + 1)
+        sample = mark.sample if era < 0 else present if era else min(mark.sample, present)
+        self.steps.append(ToolEvent(tool, (state.restarts + min(era, 0), sample), event))
 
     def _restart(self, frames: list[Frame], now: float) -> None:
         """Settle what belongs to the old counter, and carry the rest over to the new one."""
-        state, name = self.state, frames[-1].stream
+        state, old_name, name = self.state, self.stream.name, frames[-1].stream
         turn = min((mark.arrival for mark in state.waiting if mark.behind), default=math.inf)
 
-        def is_new(event: Event, arrival: float) -> bool:
-            return event.stream != self.stream.name if event.stream and name else arrival >= turn
+        def is_new(event: Event, by_its_place: bool) -> bool:
+            return event.stream != old_name if event.stream and name and name != old_name else by_its_place
 
-        carried = [mark for mark in state.waiting if is_new(mark.event, mark.arrival)]
-        state.waiting = [mark for mark in state.waiting if not is_new(mark.event, mark.arrival)]
+        # A pass announced since the last frame, at the very place where the new counter starts, is on that.
+        first = state.open
+        fresh = first and self.timeline.advanced_at < self.opened_at and first.event.sample is not None
+        fresh = (
+            fresh and first and frames[0].first_sample <= first.sample < frames[-1].stop and turn == math.inf
+        )
+        carried = [mark for mark in state.waiting if is_new(mark.event, bool(fresh) or mark.arrival >= turn)]
+        state.waiting = [mark for mark in state.waiting if not any(mark is each for each in carried)]
         while state.waiting:
-            mark = self._take_next()
+            mark = self.timeline.take()
             if mark.event.type == "pass_end" and mark.sample > self.stream.newest:
                 mark.reasons += ("stream_restarted",)
             self._apply(mark, now)
         state.waiting = carried
-        if state.open and not is_new(state.open.event, -1):
+        if state.open and not is_new(state.open.event, bool(fresh)):
             self._abandon("stream_restarted")
-        state.earlier_stream = self.stream.name if name != self.stream.name else state.earlier_stream
-        state.restarts, state.cut_until, self.restarted_at, self.changed = state.restarts + 1, 0, now, True
-        self.stream, self.advanced_at = Stream(name), now
+        state.program.reach(FOREVER, self.how.cycle_tool)
+        state.earlier_stream = old_name if name != old_name else state.earlier_stream
+        state.restarts, self.restarted_at = state.restarts + 1, now
+        state.cut_until, state.last_start = 0, -1
+        self.detector = Detector(self.how, self.detector.need)
+        self._begin(frames, carried, now)
+
+    def _begin(self, frames: list[Frame], marks: list[Mark], now: float) -> None:
+        self.timeline.stream, self.timeline.advanced_at, self.changed = Stream(frames[-1].stream), now, True
         for frame in frames:
             self.stream.add(frame)
-        for mark in carried:
-            mark.behind, mark.reached = False, None
-            mark.sample = frames[0].first_sample if mark.event.sample is None else mark.sample
-        carried.sort(key=self._order)
-        self.detector.reset(None, cutting=False)
-        self.protect()
+        self.timeline.begin(marks, frames[0].first_sample)
+        if (current := self.state.open) and current.event.sample is None:
+            current.sample = current.first = frames[0].first_sample
+        self._protect()
 
-    def protect(self) -> None:
-        """Have the stream hold the open pass's window."""
-        current = self.state.open
-        self.stream.protect(current.wanted(self.need(current.tool).window) if current else [])
-
-    def _trim(self) -> None:
-        stream, limits = self.stream, self.limits
-        if stream.history_bytes <= self.budget_bytes:
-            return
-        rate_hz = stream.frames[-1].rate_hz or self.need(self.state.program.tool).rate_hz or 0
-        keep_from = min(stream.newest - limits.history_s * rate_hz, self.detector.needs_from)
-        if self.state.waiting:
-            keep_from = min(keep_from, self.state.waiting[0].sample - self.state.waiting[0].margin)
-        stream.trim(self.budget_bytes, keep_from)
-        if stream.history_bytes > limits.pass_mb * 1e6:
-            stream.trim(limits.pass_mb * 1e6, FOREVER)
+    def _keep_within_limits(self, now: float) -> None:
+        state, stream, limits = self.state, self.timeline.stream, self.limits
+        rate_hz = (stream.frames and stream.frames[-1].rate_hz) or self.rate_hz or 0
+        if current := state.open:
+            samples = 0 if state.waiting else stream.newest - max(current.first, stream.whole_from or 0)
+            too_long = now > self.opened_at + limits.pass_s or samples > limits.pass_s * rate_hz > 0
+            if too_long or stream.kept_bytes > limits.pass_mb * 1e6:
+                self._abandon("pass_too_long")
+        if stream.history_bytes > self.budget_bytes:
+            keep_from = min(stream.newest - limits.history_s * rate_hz, self.detector.needs_from)
+            if state.waiting:
+                keep_from = min(keep_from, state.waiting[0].sample - state.waiting[0].margin)
+            stream.trim(self.budget_bytes, keep_from)
+            if stream.history_bytes > limits.pass_mb * 1e6:
+                stream.trim(limits.pass_mb * 1e6, FOREVER)

@@ -5,12 +5,11 @@ from contextlib import closing
 from pathlib import Path
 
 from edgewear.errors import InputError
-from edgewear_runtime.assembler import ToolEvent
 from edgewear_runtime.config import Config, Machine
 from edgewear_runtime.errors import Refusal
 from edgewear_runtime.intake import Intake
 from edgewear_runtime.models import Models
-from edgewear_runtime.passes import Need, Pass
+from edgewear_runtime.passes import Need, Pass, ToolEvent
 from edgewear_runtime.recorder import Recorder
 from edgewear_runtime.store import Store
 

@@ -3,12 +3,11 @@
 import math
 from collections.abc import Callable
 
-import msgspec
 import numpy as np
 
 from edgewear.levels import Levels, Trigger
 from edgewear_runtime.config import Passes
-from edgewear_runtime.events import Event, Type
+from edgewear_runtime.events import Event, Mark, Type
 from edgewear_runtime.frames import Frame
 from edgewear_runtime.passes import Need, rows_of
 from edgewear_runtime.stream import Stream
@@ -17,29 +16,14 @@ GAP_WAIT_S = 0.5  # for an overtaken frame, before going on without it
 MOST_CHANGES = 1000  # of tool or cycle in one frame; more is noise, not a tool number
 
 
-class Mark(msgspec.Struct):
-    """An event with its place in the stream, waiting for its turn."""
-
-    event: Event
-    sample: int
-    found: bool = False  # by the detector, not sent
-    margin: int = 0  # idle samples to take in before a start, or after an end
-    reasons: tuple[str, ...] = ()
-    behind: bool = False  # it points before the end of the last pass
-    arrival: int = 0
-    since: float = 0.0
-    reached: float | None = None  # when the stream was first seen to have passed it
-
-
 class Detector:
-    def __init__(self, settings: Passes, need: Callable[[], Need]) -> None:
+    def __init__(
+        self, settings: Passes, need: Callable[[], Need], position: int | None = None, cutting: bool = False
+    ) -> None:
         """`need` is that of the tool now selected: it brings the levels learnt in training."""
         self.settings, self.need = settings, need
         self.finds_passes = settings.by != "events"
         self.active = bool(self.finds_passes or settings.tool_channel or settings.cycle_channel)
-        self.reset(None, cutting=False)
-
-    def reset(self, position: int | None, cutting: bool) -> None:
         self.position, self.was_cutting = position, cutting
         self.trigger: Trigger | None = None
         self.gap_since: float | None = None
@@ -73,7 +57,7 @@ class Detector:
         self.gap_since = None
         return marks
 
-    def finish(self, stream: Stream) -> list[Mark]:
+    def finish(self) -> list[Mark]:
         """The end of a pass that the recording stops in, or just after."""
         return [self._mark(*edge) for edge in self.trigger.finish()] if self.trigger else []
 

@@ -15,6 +15,7 @@ Type = Literal[
     "pass_start", "pass_end", "feed_hold", "feed_resume", "cycle_start",
     "tool_selected", "tool_replaced", "wear_measured", "undo",
 ]  # fmt: skip
+ABOUT_A_PASS = ("pass_start", "pass_end")
 ABOUT_A_LIFE = ("tool_replaced", "wear_measured", "undo")
 Text = Annotated[str, Meta(min_length=1, max_length=256)]
 Sample = Annotated[int, Meta(ge=0, le=1 << 62)]
@@ -39,6 +40,20 @@ class Event(msgspec.Struct, omit_defaults=True, rename={"number": "pass"}):
     reply: bool = False  # asks for a reply even if the event is accepted
 
 
+class Mark(msgspec.Struct):
+    """An event with its place in the stream, waiting for its turn."""
+
+    event: Event
+    sample: int
+    found: bool = False  # by the detector, not sent
+    margin: int = 0  # idle samples to take in before a start, or after an end
+    reasons: tuple[str, ...] = ()
+    behind: bool = False  # it points before the end of the last pass
+    arrival: int = 0
+    since: float = 0.0
+    reached: float | None = None  # when the stream was first seen to have passed it
+
+
 class Reply(msgspec.Struct):
     id: str
     accepted: bool
@@ -56,6 +71,8 @@ def decode(payload: bytes) -> Event:
         raise Refusal("malformed_event", f"{event.tool[:200]!r} cannot name a tool")
     if event.type == "wear_measured" and event.wear_um is None:
         raise Refusal("malformed_event", "wear_measured needs wear_um")
+    if event.type == "tool_selected" and event.tool is None:
+        raise Refusal("malformed_event", "tool_selected needs tool")
     return event
 
 

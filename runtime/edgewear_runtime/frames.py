@@ -46,7 +46,7 @@ class Frame:
 
 class JsonFrame(msgspec.Struct, omit_defaults=True):
     first_sample: Sample
-    channels: dict[str, list[float | None]]
+    channels: dict[Annotated[str, msgspec.Meta(max_length=256)], list[float | None]]
     rate_hz: Annotated[float, msgspec.Meta(gt=0)] | None = None
     stream: Annotated[str, msgspec.Meta(max_length=256)] | int | None = None
 

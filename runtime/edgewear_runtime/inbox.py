@@ -10,6 +10,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from paho.mqtt.client import topic_matches_sub
+
 from edgewear_runtime import topics
 from edgewear_runtime.config import Config, is_pattern
 from edgewear_runtime.errors import Refusal
@@ -18,6 +20,7 @@ MESSAGE_OVERHEAD = 400  # bytes of Python objects around a payload
 TURN_BYTES, TURN_MESSAGES = 1 << 20, 128
 BATCH_S = 0.02  # how long frames may gather while no pass waits for them; a wake-up for each costs more
 MOST_EVENTS = 20_000
+ALONE_S = 5.0  # well under the keepalive
 
 
 class Route(NamedTuple):
@@ -39,12 +42,17 @@ class Message:
 
 def subscriptions(config: Config) -> dict[str, int]:
     """Topic filters and their QoS. Frames go at 0, or they would crowd events out of the broker's queue."""
+    filters: dict[str, int] = {}
+    for name, machine in config.machines.items():
+        for pattern, kind in machine.topics().items():
+            topic = pattern.replace("{channel}", "+").replace("{machine}", "+" if is_pattern(name) else name)
+            filters[topic] = 0 if kind == "samples" else 1
+    wildcards = [topic for topic in filters if "+" in topic]
+    # A broker may send a message once for each filter that it fits.
     return {
-        pattern.replace("{machine}", "+" if is_pattern(name) else name).replace("{channel}", "+"): int(
-            kind != "samples"
-        )
-        for name, machine in config.machines.items()
-        for pattern, kind in machine.topics().items()
+        topic: qos
+        for topic, qos in filters.items()
+        if not any(wide != topic and topic_matches_sub(wide, topic) for wide in wildcards)
     }
 
 
@@ -77,35 +85,20 @@ class Inbox:
         self.served_at = 0.0
         self.hurry: str | None = None  # a machine that may jump the queue
         self.jumped = False
-        self.last_machine, self.heard_other_at = "", -math.inf
+        self.last_machine, self.alone_since = "", -math.inf
 
     def put(self, message: Message) -> None:
-        """When the inbox is full, only the machines that hold more than their share of it lose frames."""
-        machine, kind, *_ = message.route
+        machine, kind, _, _ = message.route
         size = len(message.payload) + MESSAGE_OVERHEAD
-        while message.done and self.size > 2 * self.most_bytes:
-            time.sleep(0.01)  # what must be acknowledged is never dropped
-        patience = message.arrived + 1
-        while self.size > self.most_bytes and len(self.queues) == 1 and time.monotonic() < patience:
-            if machine not in self.queues or self.heard_other_at > message.arrived - 5:
-                break
-            time.sleep(0.002)  # a lone machine can be slowed down with no harm to others
         if machine != self.last_machine:
-            self.last_machine, self.heard_other_at = (
-                machine,
-                message.arrived if self.last_machine else -math.inf,
-            )
+            self.alone_since = message.arrived if self.last_machine else -math.inf
+            self.last_machine = machine
+        if self.size > self.most_bytes and not self._has_room_for(message):
+            self.dropped["frames" if kind == "samples" else "events"] += 1
+            self.lossy.update([machine] if machine in self.queues else [])
+            return
         with self.lock:
-            waiting = self.queues.get(machine)
-            if self.size > self.most_bytes and not message.done:
-                greedy = self.sizes[machine] * len(self.queues) >= self.most_bytes
-                if self.size > 2 * self.most_bytes or (
-                    greedy and (kind == "samples" or len(waiting or ()) > MOST_EVENTS)
-                ):
-                    self.dropped["frames" if kind == "samples" else "events"] += 1
-                    self.lossy.update([machine] if waiting else [])
-                    return
-            if waiting is None:
+            if (waiting := self.queues.get(machine)) is None:
                 waiting = self.queues[machine] = deque()
             if machine in self.lossy:
                 self.lossy.remove(machine)
@@ -118,6 +111,19 @@ class Inbox:
                 self.hurry = machine
         if urgent or self.asleep or self.size > TURN_BYTES:
             self.wake()
+
+    def _has_room_for(self, message: Message) -> bool:
+        """When the inbox is full, only the machines that hold more than their share of it lose frames."""
+        machine, kind, _, _ = message.route
+        alone = message.arrived > self.alone_since + ALONE_S  # then slowing the broker down harms nobody
+        while self.size > self.most_bytes * (1 if alone else 2) and (alone or message.done):
+            if time.monotonic() > message.arrived + ALONE_S:
+                break
+            time.sleep(0.002)
+        greedy = self.size > self.most_bytes and self.sizes[machine] * len(self.queues) >= self.most_bytes
+        droppable = kind == "samples" or len(self.queues.get(machine, ())) > MOST_EVENTS
+        # What must be acknowledged is never dropped.
+        return bool(message.done) or not (self.size > 2 * self.most_bytes or (greedy and droppable))
 
     def wake(self) -> None:
         self.asleep = False

@@ -13,19 +13,20 @@ import msgspec
 from paho.mqtt.client import MQTTMessage
 
 from edgewear_runtime import events, topics
-from edgewear_runtime.assembler import Assembler, Progress, ToolEvent
+from edgewear_runtime.assembler import Assembler
 from edgewear_runtime.config import Config
-from edgewear_runtime.detector import Detector
 from edgewear_runtime.errors import Refusal
 from edgewear_runtime.events import Event, Reply
 from edgewear_runtime.gateway import Gateway
 from edgewear_runtime.inbox import Inbox, Message, find_route, subscriptions
 from edgewear_runtime.link import Link, Receipt
 from edgewear_runtime.outbox import Outbox
-from edgewear_runtime.passes import Need, Pass
+from edgewear_runtime.passes import Need, Pass, ToolEvent
 from edgewear_runtime.store import Store
+from edgewear_runtime.timeline import Progress
 
 TICK_S, BUSY_TICK_S = 1.0, 0.1
+MOST_TOPIC = 1024  # characters; what is longer fits no pattern
 log = logging.getLogger("edgewear")
 
 
@@ -77,11 +78,15 @@ class Intake:
                 self.inbox.eager.add(name)
 
     def work(self, timeout_s: float = TICK_S) -> None:
-        """Wait for messages, and process one machine's turn of them and whatever has timed out."""
+        """Wait for messages, and process them until there is something to commit, then what has timed out."""
         self.inbox.wait(min(timeout_s, BUSY_TICK_S) if self.inbox.eager else timeout_s)
-        for message in self.inbox.turn():
-            self._take(message)
         now = time.monotonic()
+        while messages := self.inbox.turn():
+            for message in messages:
+                self._take(message, message is messages[-1])
+            now = time.monotonic()
+            if self.touched or self.unsigned or now >= self.next_busy_tick:
+                break
         if now >= self.next_busy_tick:
             self.next_busy_tick, everyone = now + BUSY_TICK_S, now >= self.next_tick
             self.next_tick = now + TICK_S if everyone else self.next_tick
@@ -134,7 +139,8 @@ class Intake:
     def _receive(self, message: MQTTMessage, receipt: Receipt | None) -> None:
         """On the network thread."""
         try:
-            route, payload = self.route(topic := message.topic), bytes(message.payload)
+            topic, payload = message.topic[:MOST_TOPIC], bytes(message.payload)
+            route = self.route(topic)
             if route is None:
                 if not self.on_other(topic, payload):
                     raise Refusal("unexpected_topic", topic)
@@ -152,7 +158,7 @@ class Intake:
             receipt.sign()
             self.inbox.wake()
 
-    def _take(self, message: Message) -> None:
+    def _take(self, message: Message, last: bool) -> None:
         name, kind, pattern, channel = message.route
         now, event = time.monotonic(), None
         try:
@@ -174,7 +180,10 @@ class Intake:
                     self._admit(name, station).assembler.add_event(each, now)
         except Refusal as refusal:
             self.refuse(name, refusal, event)
-        if name in self.stations:
+        # Frames that nothing waits for need only be looked at once a turn.
+        if (known := self.stations.get(name)) and (
+            last or known.assembler.state.waiting or known.assembler.detector.active
+        ):
             self._advance(name, now, message.arrived)
         if message.done:
             self.unsigned.append(message.done)
@@ -186,7 +195,7 @@ class Intake:
                 raise Refusal("conflicting_event", f"event {event.id!r} came before with other content")
             self.refused["repeated_event"] += 1
             return
-        if station.assembler.detector.finds_passes and event.type in ("pass_start", "pass_end"):
+        if station.assembler.detector.finds_passes and event.type in events.ABOUT_A_PASS:
             raise Refusal(
                 "unwanted_event", f"passes of this machine come from its {station.gateway.machine.passes.by}"
             )
@@ -196,15 +205,13 @@ class Intake:
     def _advance(self, name: str, now: float, due_at: float | None = None) -> None:
         assembler = self.stations[name].assembler
         for step in assembler.ready(now):
-            event = (
-                step.event if isinstance(step, ToolEvent) else step.start if isinstance(step, Pass) else None
-            )
+            if isinstance(step, Refusal):
+                self.refuse(name, step)
+                continue
+            event = step.event if isinstance(step, ToolEvent) else step.start
             try:
-                if isinstance(step, Refusal):
-                    raise step
                 self.consume(name, step, due_at or now)
-                if event:
-                    self._reply(name, event, None)
+                self._reply(name, event, None)
             except Refusal as refusal:
                 self.refuse(name, refusal, event)
         if assembler.changed:
@@ -217,8 +224,7 @@ class Intake:
         saved = self.store.fact("progress", name)
         progress = msgspec.json.decode(saved, type=Progress) if saved else Progress()
         need = partial(self.need, name)
-        detector = Detector(settings.passes, lambda: need(progress.program.tool))
-        assembler = Assembler(progress, need, detector, self.config.limits, now)
+        assembler = Assembler(progress, need, settings.passes, self.config.limits, now)
         return Station(Gateway(settings, progress.newest), assembler, now)
 
     def _admit(self, name: str, station: Station) -> Station:

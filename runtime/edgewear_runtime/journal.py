@@ -24,6 +24,7 @@ class Entry(msgspec.Struct):
     cut: Cut | None = None
     sensing_id: str = ""
     per_part: int | None = None
+    timed: bool = False  # its event named a sample, so a pass announced later can still go before it
     may_be_air: bool = False
     wear_um: float | None = None
     # What came of it:

@@ -3,6 +3,7 @@
 import hashlib
 import logging
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import msgspec
@@ -34,6 +35,7 @@ class Models:
         self.config = config
         self.by_path: dict[str, Model] = {}
         self.by_pocket: dict[Pocket, Model] = {}
+        self.of = lru_cache(10_000)(self._find)
         for name, machine in config.machines.items():
             pockets = [config.pocket(machine, tool) for tool in (None, *machine.tools)]
             if not any(pocket.bundle for pocket in pockets):
@@ -43,7 +45,7 @@ class Models:
                     self._add(pocket, pocket.bundle)
                     _check_fit(name, machine, pocket.bundle, self.by_path[pocket.bundle])
 
-    def of(self, machine: str, tool: str) -> Model | None:
+    def _find(self, machine: str, tool: str) -> Model | None:
         return self.by_pocket.get(self.config.pocket(self.config.machine(machine) or Machine(), tool))
 
     def _add(self, pocket: Pocket, path: str) -> None:

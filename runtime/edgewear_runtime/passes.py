@@ -14,6 +14,7 @@ from edgewear_runtime.stream import Span, Stream
 Position = tuple[int, int]  # how often the counter has restarted, and the sample on it
 FOREVER = 1 << 63
 RATE_TOLERANCE = 1e-3
+MOST_HOLDS = 100  # in one pass
 
 
 @dataclass(frozen=True)
@@ -32,12 +33,21 @@ class Pass:
     at: Position
     start: Event
     reasons: tuple[str, ...] = ()
+    operation: str | None = None
+    per_part: int | None = None  # this tool's passes in a whole part cycle
     window: np.ndarray | None = None  # channels x samples; None if the pass is damaged
     length: int = 0  # of the whole pass, without its feed holds
     channels: tuple[str, ...] = ()
     rate_hz: float | None = None
-    operation: str | None = None
-    per_part: int | None = None  # this tool's passes in a whole part cycle
+
+
+@dataclass
+class ToolEvent:
+    """A replacement, a measurement or an undo, whose turn has come."""
+
+    tool: str
+    at: Position
+    event: Event
 
 
 class OpenPass(msgspec.Struct):
@@ -47,6 +57,13 @@ class OpenPass(msgspec.Struct):
     first: int  # where its samples begin: earlier, if level detection adds a lead-in
     reasons: tuple[str, ...] = ()
     holds: list[Span] = []  # the last ends at FOREVER while the feed is held
+
+    def hold(self, held: bool, sample: int) -> None:
+        if self.holds and self.holds[-1][1] == FOREVER:
+            start = self.holds[-1][0]
+            self.holds[-1] = (start, FOREVER if held else max(start, sample))
+        elif held and len(self.holds) < MOST_HOLDS:
+            self.holds.append((max(sample, self.holds[-1][1] if self.holds else 0), FOREVER))
 
     def cutting(self, stop: int) -> list[Span]:
         edges = [
@@ -95,7 +112,7 @@ class OpenPass(msgspec.Struct):
                     [f.samples[rows[f.channels], part] for f, part in pieces], axis=1
                 )
                 reason = "feed_hold" if len(spans) > 1 else ""
-        into.reasons += (reason,) if reason else ()
+        into.reasons = tuple(dict.fromkeys(filter(None, [*into.reasons, reason])))
 
 
 @lru_cache(256)

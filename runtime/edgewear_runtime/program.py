@@ -2,8 +2,11 @@
 
 import msgspec
 
+from edgewear_runtime.events import Mark
+
 DEFAULT_TOOL = "default"
 MOST_TOOLS = 10_000  # in a cycle
+MOST_AHEAD = 100
 
 
 class Program(msgspec.Struct):
@@ -11,18 +14,31 @@ class Program(msgspec.Struct):
     mentioned: str = DEFAULT_TOOL  # stands in on a machine that never selects a tool
     cuts: dict[str, int] | None = None  # by tool, in this cycle; None until a cycle is marked
     per_part: dict[str, int] = {}  # the same for the last whole cycle
+    ahead: list[Mark] = []  # selections and cycles, held back since an earlier pass may yet be announced
 
     @property
     def tool(self) -> str:
         return self.selected or self.mentioned
 
-    def select(self, tool: str, cycle_tool: str | None) -> None:
-        if tool == cycle_tool and tool != self.selected:
-            self.start_cycle()
-        self.selected = tool
+    def tool_at(self, sample: int) -> str:
+        selections = [
+            m.event.tool for m in self.ahead if m.sample <= sample and m.event.type == "tool_selected"
+        ]
+        return (selections and selections[-1]) or self.tool
 
-    def start_cycle(self) -> None:
-        self.per_part, self.cuts = self.cuts or self.per_part, {}
+    def note(self, mark: Mark, cycle_tool: str | None) -> None:
+        self.ahead = sorted([*self.ahead, mark], key=lambda each: each.sample)
+        if len(self.ahead) > MOST_AHEAD:
+            self.reach(self.ahead[0].sample, cycle_tool)
+
+    def reach(self, sample: int, cycle_tool: str | None) -> None:
+        """Apply the selections and cycles up to this sample. A change to `cycle_tool` starts a cycle."""
+        while self.ahead and self.ahead[0].sample <= sample:
+            event = self.ahead.pop(0).event
+            selected = (event.type == "tool_selected" and event.tool) or self.selected
+            if event.type == "cycle_start" or self.selected != selected == cycle_tool:
+                self.per_part, self.cuts = self.cuts or self.per_part, {}
+            self.selected = selected
 
     def count_pass(self, tool: str) -> str | None:
         """The pass's position among its tool's passes in this cycle, which is its default operation."""

@@ -11,9 +11,8 @@ import numpy as np
 from edgewear.files import replacing
 from edgewear.quality import in_words
 from edgewear.sensing import FEWEST_SAMPLES
-from edgewear_runtime.assembler import ToolEvent
 from edgewear_runtime.errors import Refusal
-from edgewear_runtime.passes import RATE_TOLERANCE, Pass, Position
+from edgewear_runtime.passes import RATE_TOLERANCE, Pass, Position, ToolEvent
 from edgewear_runtime.sheets import Sheet
 from edgewear_runtime.store import Store
 

@@ -1,6 +1,7 @@
 """The service: one loop that takes passes from the intake, scores them, commits, and publishes."""
 
 import logging
+import sqlite3
 import threading
 import time
 from collections.abc import Callable
@@ -14,7 +15,6 @@ import msgspec
 from edgewear.errors import InputError
 from edgewear.estimate import Estimate
 from edgewear_runtime import events, systemd, topics
-from edgewear_runtime.assembler import ToolEvent
 from edgewear_runtime.config import Config
 from edgewear_runtime.errors import Refusal
 from edgewear_runtime.inbox import Message, Route
@@ -22,7 +22,7 @@ from edgewear_runtime.intake import TICK_S, Intake
 from edgewear_runtime.journal import Journal
 from edgewear_runtime.models import Models
 from edgewear_runtime.outlets import Outlet, open_outlets
-from edgewear_runtime.passes import Need, OpenPass, Pass
+from edgewear_runtime.passes import Need, OpenPass, Pass, ToolEvent
 from edgewear_runtime.scores import Scores
 from edgewear_runtime.status import Status
 from edgewear_runtime.store import Store
@@ -42,8 +42,7 @@ class Service:
             raise InputError("the service needs a folder for its state: give --state-dir")
         self.config, self.reread, self.state_dir = config, reread or (lambda: config), Path(config.state_dir)
         self.models = Models(config)
-        self.outgoing: dict[str, Models] = {}  # the old bundles, for machines that were in a pass at a swap
-        self.finishing: dict[str, OpenPass | None] = {}  # and those passes
+        self.finishing: dict[str, tuple[OpenPass, Models]] = {}  # passes open at a swap keep their bundle
         self.store = Store(self.state_dir, config.limits.outbox_mb * 1e6)
         self.scores = Scores(self.store, self.models)
         self.intake = Intake(config, self.store, self._need, self._score)
@@ -63,6 +62,12 @@ class Service:
 
     def run(self) -> None:
         """Serve until `stop`."""
+        try:
+            self._serve()
+        except sqlite3.Error as error:
+            raise InputError(f"{self.store.path}: {error}") from error
+
+    def _serve(self) -> None:
         config, link = self.config, self.intake.link
         with closing(self.store), ExitStack() as stack:
             self._commit()
@@ -108,20 +113,25 @@ class Service:
             raise InputError("the MQTT thread has failed")
         self.intake.work(timeout_s)
         self._commit()
-        if self.reload_wanted or self.loading or self.outgoing:
+        if self.reload_wanted or self.loading:
             self._swap()
         if self.report.due():
             self.report.update(self._facts(), [self.reload_problem] if self.reload_problem else [])
 
     def _need(self, machine: str, tool: str) -> Need:
-        model = self.outgoing.get(machine, self.models).of(machine, tool)
-        return model.need if model else Need()
+        begun, old = self.finishing.get(machine, (None, self.models))
+        models = old if begun and begun is self.intake.stations[machine].assembler.state.open else self.models
+        return model.need if (model := models.of(machine, tool)) else Need()
 
     def _score(self, machine: str, step: Pass | ToolEvent, due_at: float) -> None:
-        model, tools = (
-            self.outgoing.get(machine, self.models).of(machine, step.tool),
-            self.tools.setdefault(machine, set()),
-        )
+        models, tools = self.models, self.tools.setdefault(machine, set())
+        if (
+            isinstance(step, Pass)
+            and machine in self.finishing
+            and self.finishing[machine][0].event is step.start
+        ):
+            models = self.finishing.pop(machine)[1]
+        model = models.of(machine, step.tool)
         if not model:
             raise Refusal("no_bundle", f"tool {step.tool} has no bundle")
         if step.tool not in tools and len(tools) >= self.config.limits.tools:
@@ -144,7 +154,6 @@ class Service:
             self.uncommitted.clear()
 
     def _swap(self) -> None:
-        stations = self.intake.stations
         if self.reload_wanted and not self.loading:
             systemd.notify(f"RELOADING=1\nMONOTONIC_USEC={time.monotonic_ns() // 1000}")
             self.reload_wanted, self.loading = False, Future()
@@ -154,17 +163,15 @@ class Service:
             if error:
                 self.reload_problem = f"The new bundle was refused, and the old one goes on serving: {error}"
             else:
-                cutting = {name: self.models for name, each in stations.items() if each.assembler.state.open}
-                self.outgoing, self.models = cutting | self.outgoing, self.loading.result()
-                self.finishing = {name: stations[name].assembler.state.open for name in self.outgoing}
+                for name, station in self.intake.stations.items():
+                    begun, known = station.assembler.state.open, self.finishing.get(name)
+                    if begun and not (known and known[0] is begun):
+                        self.finishing[name] = (begun, self.models)
+                self.models = self.loading.result()
                 self.scores.serve(self.models)
                 log.info("swapped in the new bundles")
             self.loading = None
             systemd.notify("READY=1")
-        for name in list(self.outgoing):
-            if stations[name].assembler.state.open is not self.finishing[name]:
-                del self.outgoing[name]
-                stations[name].assembler.protect()
 
     def _load(self, result: "Future[Models]") -> None:
         """On a thread of its own, since building an engine can take minutes."""

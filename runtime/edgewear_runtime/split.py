@@ -14,16 +14,16 @@ from edgewear.levels import Levels
 from edgewear.readers import ReadOptions, read_recording
 from edgewear.recording import Recording, match_channels
 from edgewear_runtime import topics
-from edgewear_runtime.assembler import Assembler, Progress, ToolEvent
+from edgewear_runtime.assembler import Assembler
 from edgewear_runtime.config import Limits, Passes
-from edgewear_runtime.detector import Detector
 from edgewear_runtime.errors import Refusal
 from edgewear_runtime.events import Event
 from edgewear_runtime.frames import Frame
-from edgewear_runtime.passes import Need, Pass
+from edgewear_runtime.passes import FOREVER, Need, Pass, ToolEvent
 from edgewear_runtime.program import DEFAULT_TOOL, Program
 from edgewear_runtime.recorder import Recorder
 from edgewear_runtime.store import Store
+from edgewear_runtime.timeline import Progress
 
 FRAME_SAMPLES = 1 << 14
 
@@ -38,13 +38,14 @@ def find_passes(
     match_channels(recording.channels, [name for name in needed if name], recording.source)
     need = Need(rate_hz=recording.rate_hz, levels=levels)
     progress, limits = Progress(program=program or Program()), Limits(pass_s=1e12, pass_mb=1e12)
-    assembler = Assembler(progress, lambda _: need, Detector(how, lambda: need), limits, now=0)
+    assembler = Assembler(progress, lambda _: need, how, limits, now=0)
     for first in range(0, recording.samples.shape[1], FRAME_SAMPLES):
         with np.errstate(over="ignore"):
             samples = recording.samples[:, first : first + FRAME_SAMPLES].astype(np.float32)
         assembler.add_frame(Frame(first, recording.channels, samples, recording.rate_hz), now=0)
         yield from (step for step in assembler.ready(now=0) if isinstance(step, Pass))
     yield from (step for step in assembler.flush(now=0) if isinstance(step, Pass))
+    progress.program.reach(FOREVER, how.cycle_tool)
 
 
 def split(

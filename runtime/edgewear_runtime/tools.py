@@ -5,6 +5,7 @@ split the journal, change the place, and run the entries after it through the es
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timezone
 
@@ -13,11 +14,10 @@ import msgspec
 from edgewear.estimate import Estimate
 from edgewear.estimator import LifeState
 from edgewear.sensing import Cut
-from edgewear_runtime.assembler import ToolEvent
 from edgewear_runtime.errors import Refusal
 from edgewear_runtime.journal import Entry, Journal
 from edgewear_runtime.models import Model
-from edgewear_runtime.passes import Pass
+from edgewear_runtime.passes import Pass, ToolEvent
 from edgewear_runtime.scores import Scores
 
 
@@ -33,12 +33,21 @@ class Tool:
         """The estimates to publish. A Refusal has changed nothing."""
         last = self.journal.last()
         if isinstance(step, Pass):
-            return [self._run(last, self._observed(step)).estimate]
+            return self._cut(step, last)
         event = step.event
         if event.type != "wear_measured" and last and event.life is not None and event.life < last.life:
             raise Refusal("stale_life", f"tool {step.tool} is in life {last.life}, not {event.life}")
         act = {"tool_replaced": self._replace, "wear_measured": self._measure, "undo": self._undo}
         return act[event.type](step, last)
+
+    def _cut(self, step: Pass, last: Entry | None) -> list[Estimate]:
+        new = self._observed(step)
+        if last and last.timed and last.at > step.at:
+            with suppress(Refusal):
+                before, later = self._split(lambda entry: not entry.timed or entry.at <= step.at)
+                newest = self._redo(before, [new, *later], later[-1])
+                return [new.estimate, newest]
+        return [self._run(last, new).estimate]
 
     def _observed(self, step: Pass) -> Entry:
         sensing, start = self.model.estimator.spec.sensing, step.start
@@ -79,7 +88,7 @@ class Tool:
         for entry in later:  # their numbers counted from the old life's start
             entry.cut = entry.cut and replace(entry.cut, number=None)
         at = later[0].at if ago and later else step.at
-        new = Entry("replacement", step.event.id, at, utc_now())
+        new = Entry("replacement", step.event.id, at, utc_now(), timed=step.event.sample is not None)
         newest = self._redo(before, [new, *later], new)
         return [new.estimate, newest] if later else [newest]
 
@@ -112,6 +121,7 @@ class Tool:
             self.scores.record(f"{self.journal.machine}/{event.id}", before.estimate, event.wear_um)
         at = before.at if before and later else step.at
         new = Entry("measurement", event.id, at, utc_now(), wear_um=event.wear_um)
+        new.timed = event.sample is not None and event.life is None and number is None
         return [self._redo(before, [new, *later], new)]
 
     def _undo(self, step: ToolEvent, last: Entry | None) -> list[Estimate]:
@@ -173,7 +183,9 @@ class Tool:
         entry.state = msgspec.msgpack.encode(state)
         if entry.may_be_air and "no_cut" in estimate.reasons:  # air wears nothing: the tool stands as it did
             stood = before.estimate if before else msgspec.structs.replace(estimate, number=0)
-            estimate = msgspec.structs.replace(stood, cause="pass", quality="bad", reasons=estimate.reasons)
+            estimate = msgspec.structs.replace(
+                stood, cause="pass", quality="bad", reasons=estimate.reasons, measured_um=None
+            )
             entry.state = before.state if before else msgspec.msgpack.encode(estimator.new_life(False))
         entry.per_part = entry.per_part or (before.per_part if before else None)
         if entry.per_part and estimate.passes_left is not None:

@@ -9,13 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edgewear.window import Window
-from edgewear_runtime.assembler import Assembler, Progress, ToolEvent
+from edgewear_runtime.assembler import Assembler
 from edgewear_runtime.config import Limits, Passes
-from edgewear_runtime.detector import Detector
 from edgewear_runtime.errors import Refusal
 from edgewear_runtime.events import Event
 from edgewear_runtime.frames import Frame
-from edgewear_runtime.passes import Need, Pass
+from edgewear_runtime.passes import Need, Pass, ToolEvent
+from edgewear_runtime.timeline import Progress
 
 
 class Bench:
@@ -27,8 +27,7 @@ class Bench:
         self.boot(Progress())
 
     def boot(self, progress):
-        detector = Detector(self.how, lambda: self.need)
-        self.assembler = Assembler(progress, lambda _: self.need, detector, self.limits, self.now)
+        self.assembler = Assembler(progress, lambda _: self.need, self.how, self.limits, self.now)
 
     def crash(self):
         self.boot(msgspec.json.decode(msgspec.json.encode(self.assembler.progress()), type=Progress))
@@ -236,6 +235,22 @@ def test_a_replacement_ends_only_its_own_tools_pass():
     bench = Bench().event("pass_start", 0, tool="A").frames(0, 100).event("tool_replaced", tool="B")
     bench.frames(100, 200).event("pass_end", 200).event("pass_start", 200, tool="A").frames(200, 300)
     assert bench.event("tool_replaced", tool="A").wait(2).seen == [(0, 200), "pass_interrupted"]
+
+
+def test_a_late_pass_keeps_the_tool_and_the_cycle_of_its_time():
+    bench = Bench().event("cycle_start").event("tool_selected", tool="A").frames(0, 900)
+    bench.event("tool_selected", 500, tool="B").event("cycle_start", 700)
+    bench.marks(0, 200).marks(200, 400).marks(500, 600).marks(700, 800)
+    assert [(p.tool, p.operation) for p in bench.passes] == [("A", "1"), ("A", "2"), ("B", "1"), ("B", "1")]
+
+
+def test_a_stray_frame_does_not_spoil_a_pass_that_starts_with_the_real_counter():
+    assert Bench().frames(0, 100, 7000, names=("y",)).cut(0, 300).seen == [(0, 300)]
+
+
+def test_a_replacement_stays_behind_a_pass_whose_frames_never_came():
+    lost, replaced = Bench().frames(0, 100).marks(200, 400).event("tool_replaced", 400).wait(12).steps
+    assert lost.at < replaced.at
 
 
 def test_a_gate_with_tool_numbers_and_cycles():

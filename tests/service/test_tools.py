@@ -6,12 +6,11 @@ import msgspec
 import numpy as np
 import pytest
 
-from edgewear_runtime.assembler import ToolEvent
 from edgewear_runtime.errors import Refusal
 from edgewear_runtime.events import Event
 from edgewear_runtime.journal import Journal
 from edgewear_runtime.models import Models
-from edgewear_runtime.passes import Pass
+from edgewear_runtime.passes import Pass, ToolEvent
 from edgewear_runtime.scores import Scores
 from edgewear_runtime.store import Store
 from edgewear_runtime.tools import Tool
@@ -34,7 +33,7 @@ def play(configure, recordings, tmp_path):
                 samples = recordings[step] if isinstance(step, int) else step
                 start = Event(f"e{index}", "pass_start")
                 estimates += tool.apply(
-                    Pass("t", (0, position), start, (), samples, samples.shape[1], **of_pass)
+                    Pass("t", (0, position), start, window=samples, length=samples.shape[1], **of_pass)
                 )
                 position += 100
         return [msgspec.structs.replace(estimate, time=None, tool=None) for estimate in estimates]
@@ -76,6 +75,12 @@ def test_a_measurement_of_an_earlier_pass(play, when):
     late = play(NEW, 0, 1, 2, 3, measured(120, **when), 4)
     assert late[-1] == play(NEW, 0, 1, measured(120), 2, 3, 4)[-1] != play(NEW, 0, 1, 2, 3, 4)[-1]
     assert (late[-2].cause, late[-2].number) == ("measurement", 4)
+
+
+def test_a_pass_announced_after_the_replacement_that_followed_it(play):
+    *_, late, retained, last = play(NEW, 9, NEW | {"sample": 150}, 10, 0)
+    assert (late.life, late.number, retained.life, retained.number) == (1, 2, 2, 0)
+    assert last == play(NEW, 9, 10, NEW, 0)[-1]
 
 
 def test_measuring_the_old_tool_leaves_the_new_one_alone(play):
