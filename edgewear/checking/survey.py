@@ -40,10 +40,12 @@ def survey(dataset: Dataset, of: Pass) -> Survey:
         digest = _digest(of.features) if np.isfinite(of.features).sum() >= 4 else b""
         return Survey(np.fmax.reduce([unknown, *extremes]), spread, unknown, digest)
     try:
-        recording = dataset.read(of)
+        recording = dataset.read(of, dataset.window)
     except InputError as error:
         return Survey(unknown, unknown, unknown, error=str(error))
     samples = recording.samples
+    if not samples.size:
+        return Survey(unknown, unknown, unknown, recording=recording)
     low, high = samples.min(axis=1), samples.max(axis=1)
     with np.errstate(over="ignore", invalid="ignore"):
         spread = np.where(low == high, 0, samples.std(axis=1))

@@ -63,7 +63,7 @@ def add_labels(listed: list[Listed], path: Path, settings: Settings) -> list[str
         for row, target, wear in _matches(sheet, listed, path, settings):
             if target:
                 _fill(target, row, wear, {name: read(row) for name, read in conditions.items()})
-                matched += 1
+                matched += wear.wear_um(row, "mean") is not None
             elif wear.wear_um(row, "mean") is not None:
                 left.append(row)
         if left:
@@ -72,7 +72,7 @@ def add_labels(listed: list[Listed], path: Path, settings: Settings) -> list[str
     if not matched:
         example = f"{listed[0].file.as_posix()} is pass {listed[0].number} of {listed[0].tool}"
         raise InputError(
-            f"{path}: no row matches a recording; the tools are {', '.join(tools)}, and {example}"
+            f"{path}: no measurement matches a recording; the tools are {', '.join(tools)}, and {example}"
         )
     return notes
 

@@ -12,7 +12,7 @@ from edgewear.errors import InputError
 from edgewear.kernels import NAMES
 from edgewear.layouts.settings import Settings
 from edgewear.layouts.wear import WearColumns, is_wear
-from edgewear.names import Spellings, name_key, split_unit
+from edgewear.names import Spellings, is_unit, name_key, split_unit
 from edgewear.readers.numbers import is_number
 from edgewear.readers.sheet import Sheet, is_nothing, read_sheets
 from edgewear.readers.table import Row
@@ -146,9 +146,9 @@ def condition_reader(sheet: Sheet, name: str) -> Callable[[Row], float | str | N
     """A condition is numbers or words throughout: `1045` is a word if other tools cut `Ti64`."""
     column = sheet.require(name)
     cells = [row.cells[column] for row in sheet.rows if not is_nothing(row.cells[column])]
-    # Among numbers, a lone word or `0.5 mm` is a slip of the hand, and is reported.
-    words = [cell for cell in cells if not is_number(cell.split()[0])]
-    is_words = len(words) > 1 or not any(map(is_number, cells))
+    # Among numbers, a lone word is a slip of the hand, and is reported.
+    words = [cell for cell in cells if not (is_number(cell) or _is_quantity(cell))]
+    is_words = len(words) > 1 or len(words) == len(cells)
     spell = Spellings()
 
     def read(row: Row) -> float | str | None:
@@ -157,6 +157,11 @@ def condition_reader(sheet: Sheet, name: str) -> Callable[[Row], float | str | N
         return spell(cell) if is_words else sheet.number(row, column)
 
     return read
+
+
+def _is_quantity(cell: str) -> bool:
+    number, _, unit = cell.partition(" ")
+    return is_number(number) and is_unit(unit)
 
 
 def _ending(sheet: Sheet, rows: list[Row]) -> str | None:

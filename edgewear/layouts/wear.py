@@ -34,6 +34,7 @@ class WearColumns:
     @classmethod
     def of(cls, sheet: Sheet, options: ReadOptions) -> "WearColumns":
         columns = [i for i, role in enumerate(sheet.roles) if role == "wear"]
+        columns = [i for i in columns if re.match(r"(?i)wear_[um]m(_\d+)?$", sheet.labels[i])] or columns
         flutes = {i: number for i in columns if (number := "".join(filter(str.isdigit, sheet.labels[i])))}
         columns = sorted(flutes, key=lambda i: int(flutes[i])) or columns  # a mean beside them adds nothing
         if len(columns) > max(len(set(flutes.values())), 1):

@@ -5,7 +5,6 @@ from functools import lru_cache
 
 import numpy as np
 
-from edgewear.errors import InputError
 from edgewear.names import split_unit
 from edgewear.readers import clock
 from edgewear.readers.options import MOST_BYTES, Request
@@ -17,8 +16,6 @@ from edgewear.recording import Recording
 
 def read_npy(request: Request) -> Recording:
     array = np.lib.format.open_memmap(request.path, "r")
-    if array.dtype.kind not in "iufbcV":
-        raise InputError(f"{request.path}: holds {array.dtype}, not numbers")
     return assemble(signals_in({"": array}, request), request)
 
 

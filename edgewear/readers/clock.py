@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -28,20 +28,32 @@ def time_unit(name: str, unit: str) -> str | None:
     if parts and unit_key(parts[-1]) in SECONDS and (len(parts) > 1 or parts[0].startswith("sec")):
         unit = unit_key(parts.pop())
         parts = [part for part in parts if part != "in"] or ["t"]
-    is_time = _TIME.fullmatch("".join(parts)) and (not unit or unit in SECONDS)  # `T [°C]` is not
-    return unit if is_time else None
+    is_named = _TIME.fullmatch("".join(parts)) and (not unit or unit in SECONDS)  # `T [°C]` is not
+    return unit if is_named else None
 
 
-def is_clock(values: np.ndarray) -> bool:
+def is_time(name: str, unit: str, start: Callable[[], np.ndarray]) -> bool:
+    """By its name or, where that only hints, by its first values: `T` may be a torque."""
+    if time_unit(name, unit) is not None and name.lower() != "t":
+        return True
+    if not (unit_key(unit) in SECONDS or "time" in words(name) or time_unit(name, unit) is not None):
+        return False
+    steps = np.diff(start().astype(np.float64))
+    return bool((steps >= 0).all() and steps.any())
+
+
+def is_even(values: np.ndarray) -> bool:
     """Whether a column with no name rises so evenly that it can only be the time."""
-    steps = np.diff(values[:1000].astype(np.float64))
-    return len(steps) >= 8 and steps.min() > 0 and np.ptp(steps) < 0.1 * steps.mean()
+    steps = np.diff(values.astype(np.float64))
+    return bool(len(steps) >= 8 and steps.min() > 0 and np.ptp(steps) < 0.1 * steps.mean())
 
 
 def rate_of(times: np.ndarray, unit: str) -> tuple[float | None, str | None]:
     """The rate that a time column shows, and how it is uneven, if it is."""
     if times.dtype.kind in "mM":
         times, unit = (times - times[:1]) / np.timedelta64(1, "s"), "s"
+    if not unit and len(times):  # time since 1970 shows its unit by its size
+        unit = next((each for each in SECONDS if 1e9 < float(times[0]) * SECONDS[each] < 4e9), "")
     steps = np.diff(times).astype(np.float64)
     rising = steps[steps > 0]
     if not rising.size or not np.isfinite(steps).all():

@@ -83,15 +83,14 @@ def read_columns(
 
 
 def _kind(cells: list[str], label: str) -> str:
+    is_text = cells and not any(map(is_number, cells))
+    if is_text and re.search(_CLOCK_TIME, cells[0]):
+        return "clock"
     if name_key(label) in ("comment", "comments", "date"):
         return "remark"
-    if cells and not any(map(is_number, cells)):
-        if re.search(_CLOCK_TIME, cells[0]):
-            return "clock"
-        # `12 N` and `#VALUE!` are damaged numbers, to be reported. Words and dates are not.
-        if label and not re.fullmatch(r"[-+(]?[\d.,]+ ?\D*|#.*", cells[0]):
-            return "text"
-    return "number"
+    # `12 N` and `#VALUE!` are damaged numbers, to be reported. Words and dates are not.
+    is_damaged = is_text and re.fullmatch(r"[-+(]?\d+(?:[.,]\d+)? ?\D*|#.*", cells[0])
+    return "text" if is_text and label and not is_damaged else "number"
 
 
 def _by_library(text: str, layout: Layout, numeric: list[int], numbers: Numbers) -> pl.DataFrame | None:

@@ -10,7 +10,7 @@ from edgewear.errors import InputError
 from edgewear.readers.matlab import OBJECTS
 from edgewear.readers.options import Request
 from edgewear.readers.signals import assemble
-from edgewear.readers.tree import DEEPEST, Array, signals_in
+from edgewear.readers.tree import DEEPEST, Array, plain, signals_in
 from edgewear.recording import Recording
 
 _MOST_REFERENCES = 100_000
@@ -32,7 +32,7 @@ def open_tree(path: Path) -> dict[str, Any]:
 def _branch(group: h5py.Group, depth: int) -> dict[str, Any]:
     if depth > DEEPEST:
         raise InputError(f"{group.file.filename}: its groups nest deeper than the limit of {DEEPEST}")
-    branch = dict(group.attrs)
+    branch = {name: plain(value) for name, value in group.attrs.items()}
     for name in group:
         # Links are left alone: they repeat what is listed elsewhere, or lead to other files.
         if not name.startswith("#") and isinstance(group.get(name, getlink=True), h5py.HardLink):

@@ -1,6 +1,7 @@
 """MATLAB files. Version 7.3 is HDF5 inside; SciPy reads the rest."""
 
-import math
+import struct
+import zlib
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -9,11 +10,12 @@ import numpy as np
 
 from edgewear.errors import InputError
 from edgewear.readers import reading
-from edgewear.readers.options import MOST_BYTES, MOST_VALUES, Request
+from edgewear.readers.options import MOST_BYTES, Request
 from edgewear.readers.signals import assemble
 from edgewear.readers.tree import plain, signals_in
 from edgewear.recording import Recording
 
+_COMPRESSED = 15  # the type of a data element
 OBJECTS = "is a MATLAB object, such as a table, which only MATLAB reads; save it as arrays or a struct"
 
 
@@ -46,10 +48,10 @@ def variables(path: Path) -> dict[str, Any]:
 def _load(path: Path, size: int, *_changed: int) -> dict[str, Any]:
     import scipy.io
 
-    if size > MOST_BYTES or sum(math.prod(shape) for _, shape, _ in scipy.io.whosmat(path)) > MOST_VALUES:
+    if max(size, _unpacked_size(path)) > MOST_BYTES:
         raise InputError(
-            f"{path}: is past the limit of {MOST_BYTES >> 30} GB or {MOST_VALUES:,} values; "
-            "save it with -v7.3, which can be read a window at a time"
+            f"{path}: is too large: it holds more than the limit of {MOST_BYTES >> 20} MB; "
+            "save it with -v7.3, which is read a window at a time"
         )
     loaded = scipy.io.loadmat(path, simplify_cells=True)
     found = {name: value for name, value in loaded.items() if not name.startswith("__")}
@@ -58,9 +60,24 @@ def _load(path: Path, size: int, *_changed: int) -> dict[str, Any]:
     return _branch(found)
 
 
-def _branch(struct: dict[str, Any]) -> dict[str, Any]:
+def _unpacked_size(path: Path) -> int:
+    """Each compressed variable starts with its size, which SciPy does not tell before it has unpacked it."""
+    size = 0
+    with path.open("rb") as file:
+        order = {b"IM": "<", b"MI": ">"}.get(file.read(128)[-2:])  # None in version 4, which packs nothing
+        while order and len(tag := file.read(8)) == 8:
+            kind, length = struct.unpack(f"{order}II", tag)
+            end = file.tell() + length
+            if kind == _COMPRESSED:
+                _, length = struct.unpack(f"{order}II", zlib.decompressobj().decompress(file.read(1024), 8))
+            size += length
+            file.seek(end)
+    return size
+
+
+def _branch(fields: dict[str, Any]) -> dict[str, Any]:
     branch: dict[str, Any] = {}
-    for name, value in struct.items():
+    for name, value in fields.items():
         is_cells = isinstance(value, list) or (isinstance(value, np.ndarray) and value.dtype == object)
         if is_cells and any(isinstance(cell, dict) or np.size(cell) > 1 for cell in value):
             branch |= _branch({f"{name}({i})": cell for i, cell in enumerate(value, 1)})

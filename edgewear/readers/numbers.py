@@ -10,7 +10,8 @@ from edgewear.errors import InputError
 from edgewear.readers.options import advice
 
 _NUMBER = re.compile(
-    r"[-+\u2212]?(?:(?:\d{1,3}(?:[.,'\u00a0\u202f]\d{3})+(?:[.,]\d+)?|\d+\.?|\d*[.,]\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)",
+    r"[-+\u2212]?(?:(?:\d{1,3}(?:[.,' \u202f]\d{3})+(?:[.,]\d+)?|\d+\.?|\d*[.,]\d+)"
+    r"(?:e[-+]?\d+)?|nan|inf(?:inity)?)",
     re.IGNORECASE,
 )
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
@@ -70,5 +71,6 @@ class Numbers:
         if not is_number(text):
             raise ValueError("not a number")
         if other in text or text.count(self.decimal) > 1:
-            raise ValueError(f"not a number with the decimal mark {self.decimal!r}, which the rest have")
+            thousands = f"; if its {other!r} marks thousands, {advice('decimal', self.decimal)}"
+            raise ValueError(f"not a number with the decimal mark {self.decimal!r} of the rest{thousands}")
         return float(text.replace(",", "."))

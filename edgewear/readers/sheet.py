@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from edgewear.errors import InputError
-from edgewear.names import name_key
+from edgewear.names import name_key, unit_key, words
 from edgewear.readers import table
 from edgewear.readers.numbers import Numbers
 from edgewear.readers.options import ReadOptions
@@ -16,6 +16,7 @@ from edgewear.readers.text import check_archive, read_text
 from edgewear.spreadsheet import unguarded
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+MOST_CELLS = 10_000_000
 _NOTHING = {"", "-", "--", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "null", "none"}
 
 Role = Callable[[str], str | None]  # what a column with this label is for, if anything
@@ -46,6 +47,10 @@ class Sheet:
             raise InputError(f"{self.source}: has no column {role!r}; it has {listed}")
         return column
 
+    def unit(self, column: int) -> str:
+        """As the units row or the label's end has it, such as `wear_mm`."""
+        return unit_key(self.units[column] or "".join(words(self.labels[column])[-1:]))
+
     def fault(self, row: Row, column: int, cause: str) -> InputError:
         return InputError(f"{self.source}, line {row.line}, column {self.labels[column]}: {cause}")
 
@@ -56,6 +61,12 @@ class Sheet:
 
     def number(self, row: Row, column: int) -> float:
         cell = self.text(row, column)
+        if (
+            cell[-1].isalpha()
+            and (unit := re.search(r"[^\W\d]+$", cell))
+            and unit_key(unit[0]) == self.unit(column)
+        ):
+            cell = cell[: unit.start()].strip()  # `0.2 mm` in a column of mm
         try:
             if math.isfinite(value := self.numbers.parse(cell)):
                 return value
@@ -105,7 +116,9 @@ def read_sheets(path: Path, role: Role, options: ReadOptions) -> list[Sheet]:
     for title, cells in _workbook(path).items():
         if filled := [Row(line, row) for line, row in enumerate(cells, 1) if any(row)]:
             layout = table.lay_out(filled, path, known)
-            sheets.append(sheet(f"{path}, sheet {title}", layout, iter(layout.sample), title))
+            under_header = (Row(row.line, row.cells[: len(layout.labels)]) for row in layout.sample)
+            rows = (row for row in under_header if any(row.cells))  # remarks may stand beside the table
+            sheets.append(sheet(f"{path}, sheet {title}", layout, rows, title))
     return sheets
 
 
@@ -113,14 +126,17 @@ def _workbook(path: Path) -> dict[str, list[list[str]]]:
     from python_calamine import CalamineError, CalamineWorkbook
 
     def text(cell: object) -> str:
-        return re.sub(r"\.0$", "", repr(cell)) if isinstance(cell, float) else str(cell).strip()
+        return re.sub(r"\.0$", "", repr(cell)) if isinstance(cell, float) else " ".join(str(cell).split())
 
     check_archive(path)
     try:
-        book = CalamineWorkbook.from_path(str(path))
-        grids = {
-            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names
-        }
+        with CalamineWorkbook.from_path(str(path)) as book:
+            sheets = {
+                name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names
+            }
     except CalamineError as error:
         raise InputError(f"{path}: cannot be read as a workbook: {error}") from error
+    if any(sheet.end and (sheet.end[0] + 1) * (sheet.end[1] + 1) > MOST_CELLS for sheet in sheets.values()):
+        raise InputError(f"{path}: has a sheet past the limit of {MOST_CELLS:,} cells")
+    grids = {name: sheet.to_python(skip_empty_area=False) for name, sheet in sheets.items()}
     return {name: [list(map(text, row)) for row in grid] for name, grid in grids.items()}

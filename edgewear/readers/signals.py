@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgewear.errors import InputError
-from edgewear.names import name_key, unit_key, words
+from edgewear.names import SECONDS, name_key, unit_key, words
 from edgewear.readers import clock
 from edgewear.readers.options import MOST_CHANNELS, MOST_VALUES, Request, advice
 from edgewear.recording import Recording, match_channels, pick_channels
@@ -29,6 +29,13 @@ class Signal:
     group: str = ""
     origin: str = ""  # for a column with no name: the matrix that it is part of
 
+    @property
+    def time_unit(self) -> str:
+        return clock.time_unit(self.name, self.unit) or unit_key(self.unit) * (unit_key(self.unit) in SECONDS)
+
+    def start(self) -> np.ndarray:
+        return self.read(slice(0, min(self.length, 1000)))
+
 
 def same_rate(one_hz: float, other_hz: float) -> bool:
     return abs(one_hz / other_hz - 1) <= RATE_TOLERANCE
@@ -39,7 +46,7 @@ def assemble(signals: Sequence[Signal], request: Request, notes: Sequence[str] =
     path, notes = request.path, list(notes)
     signals = _choose_group([signal for signal in signals if signal.length], request)
     if len(signals) > MOST_CHANNELS:
-        raise InputError(f"{path}: has {len(signals)} channels; the limit is {MOST_CHANNELS}")
+        raise InputError(f"{path}: has more channels than the limit of {MOST_CHANNELS}")
     length = min(signal.length for signal in signals)
     if any(signal.length != length for signal in signals):
         notes.append(f"its channels differ in length, and were cut to the shortest ({length} samples)")
@@ -50,17 +57,9 @@ def assemble(signals: Sequence[Signal], request: Request, notes: Sequence[str] =
     times, channels = _split_off_time(signals, request)
     if not channels:
         raise InputError(f"{path}: holds a time column, but no channel")
-    rate_hz = signals[0].rate_hz
-    for time in times[:1]:
-        unit = clock.time_unit(time.name, time.unit) or request.options.time_unit or ""
-        shown_hz, fault = clock.rate_of(time.read(span), unit)
-        if not time.name and not request.channels:
-            notes.append("its first column has no name and rises evenly, so it was read as the time")
-        if fault:
-            notes.append(f"its time column {fault}")
-        elif rate_hz and shown_hz and unit and abs(shown_hz / rate_hz - 1) > 0.05:
-            notes.append(f"it states {rate_hz:g} Hz, but its time column shows {shown_hz:g} Hz")
-        rate_hz = rate_hz or shown_hz
+    rate_hz = channels[0].rate_hz
+    if times:
+        rate_hz = _rate(rate_hz, times[0], span, request, notes)
 
     names = _names(channels, request)
     if request.channels:
@@ -77,10 +76,27 @@ def assemble(signals: Sequence[Signal], request: Request, notes: Sequence[str] =
     return Recording(str(path), samples, names, rate_hz, units, length, tuple(notes))
 
 
+def _rate(
+    stated_hz: float | None, time: Signal, span: slice, request: Request, notes: list[str]
+) -> float | None:
+    """The rate that the file states, or else the one that its time column shows. Adds to `notes`."""
+    unit = time.time_unit or request.options.time_unit or ""
+    shown_hz, fault = clock.rate_of(time.read(span), unit)
+    if not time.name and not request.channels:
+        notes.append("its first column has no name and rises evenly, so it was read as the time")
+    if fault:
+        notes.append(f"its time column {fault}")
+    elif stated_hz == 1:  # what LabVIEW writes when it was told no rate
+        return shown_hz or stated_hz
+    elif stated_hz and shown_hz and unit and abs(shown_hz / stated_hz - 1) > 0.05:
+        notes.append(f"it states {stated_hz:g} Hz, but its time column shows {shown_hz:g} Hz")
+    return stated_hz or shown_hz
+
+
 def _choose_group(signals: list[Signal], request: Request) -> list[Signal]:
     groups, wanted = _groups(signals), request.options.group
     if not groups:
-        raise InputError(f"{request.path}: holds no samples")
+        raise InputError(f"{request.path}: holds no samples: it has no column of real numbers")
     chosen = list(groups.values())
     if wanted and (len(groups) > 1 or chosen[0][0].group):
         chosen = _named_groups(groups, wanted)
@@ -108,6 +124,14 @@ def _groups(signals: list[Signal]) -> dict[str, list[Signal]]:
             full = longest[signal.group, signal.rate_hz]
             stopped_early = signal.rate_hz and signal.length >= 0.9 * full
             together[signal.group, signal.rate_hz, full if stopped_early else signal.length].append(signal)
+    for key, members in list(together.items()):  # a time axis that is kept apart goes with what it fits
+        if (
+            all(clock.time_unit(signal.name, signal.unit) is not None for signal in members)
+            and len(together) > 1
+        ):
+            del together[key]
+            for (_, _, length), others in together.items():
+                others += members * (length == key[2])
     in_group, at_rate = Counter(key[0] for key in together), Counter(key[:2] for key in together)
 
     def label(group: str, rate_hz: float | None, length: int) -> str:
@@ -140,30 +164,20 @@ def _holds(group: list[Signal], channels: Sequence[str]) -> bool:
 
 def _split_off_time(signals: Sequence[Signal], request: Request) -> tuple[list[Signal], list[Signal]]:
     """The time columns, best first, and the channels. A column that only counts rows is neither."""
+    if not any(signal.name for signal in signals):
+        is_spare = 1 < len(signals) != len(request.channels)
+        has_time = is_spare and clock.is_even(signals[0].start()) and not clock.is_even(signals[1].start())
+        return list(signals[:has_time]), list(signals[has_time:])
     times: list[Signal] = []
     channels: list[Signal] = []
-    named = any(signal.name for signal in signals)
-    head = slice(0, min(1000, signals[0].length))
     for signal in signals:
-        if clock.time_unit(signal.name, signal.unit) is not None:
-            # A bare `T` may be a torque or a temperature.
-            is_time = name_key(signal.name) != "t" or not (np.diff(signal.read(head).astype(float)) < 0).any()
-            (times if is_time else channels).append(signal)
-        elif not (
-            named
-            and "".join(words(signal.name)) in _COUNTERS
-            and (np.diff(signal.read(head).astype(float)) == 1).all()
+        if clock.is_time(signal.name, signal.unit, signal.start):
+            times.append(signal)
+        elif (
+            "".join(words(signal.name)) not in _COUNTERS or (np.diff(signal.start().astype(float)) != 1).any()
         ):
             channels.append(signal)
-    spare = len(signals) > 1 and len(signals) != len(request.channels)
-    if (
-        spare
-        and not named
-        and clock.is_clock(signals[0].read(head))
-        and not clock.is_clock(signals[1].read(head))
-    ):
-        times.append(channels.pop(0))
-    return sorted(times, key=lambda time: not clock.time_unit(time.name, time.unit)), channels
+    return sorted(times, key=lambda time: not time.time_unit), channels
 
 
 def _names(channels: list[Signal], request: Request) -> tuple[str, ...] | None:

@@ -14,10 +14,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from edgewear.errors import InputError
-from edgewear.names import is_unit, split_unit, unit_key
+from edgewear.names import is_unit, split_unit, unit_key, words
 from edgewear.readers import clock
 from edgewear.readers.numbers import is_number
-from edgewear.readers.options import advice
+from edgewear.readers.options import MOST_CHANNELS, advice
 
 SAMPLE_ROWS = 300  # a table must start within so many rows
 SPACES = " "  # as a separator: any run of them
@@ -50,7 +50,7 @@ HeaderScore = Callable[[list[str]], int]  # how many of a row's cells are column
 
 
 def sniff(text: str, path: Path, decimal: str | None, known: HeaderScore | None = None) -> Layout:
-    separator = _separator(text)
+    separator = _separator(text, known)
     layout = lay_out(list(islice(split(text, separator, path), SAMPLE_ROWS)), path, known)
     layout = replace(layout, separator=separator)
     if separator != "," or not (row := _first_split_number(layout)):
@@ -136,10 +136,17 @@ def is_comment(row: Row) -> bool:
     return first[:1] == "#" and (first[1:2] in " #" or (not any(row.cells[1:]) and not first.isupper()))
 
 
-def _separator(text: str) -> str:
+def _separator(text: str, known: HeaderScore | None) -> str:
     head = [match[0] for match in islice(_LINE.finditer(text, 0, 1 << 22), SAMPLE_ROWS)]
     if head and (stated := re.fullmatch(r'"?sep=(.)"?\s*', head[0])):
         return stated[1]
+    if known:  # the one that cuts a line into most of the names
+        scores = {
+            mark: max((known(line.replace('"', "").split(mark)) for line in head[:10]), default=0)
+            for mark in ",;\t|"
+        }
+        if max(scores.values()) > 1:
+            return max(scores, key=scores.__getitem__)
     lines = [re.sub(r'"[^"]*"', "x", line).strip("\r\n ") for line in head if line.strip()]
     lines = [line for line in lines if not line.startswith("# ")][-100:]
     lines = lines[len(lines) // 3 :]  # clear of any titles
@@ -157,6 +164,10 @@ def _separator(text: str) -> str:
 
 def _header_above_numbers(rows: list[Row], width: int, path: Path) -> tuple[int, int]:
     """The indexes of the header and of the first row of samples; equal where there is no header."""
+    if width > MOST_CHANNELS:
+        raise InputError(
+            f"{path}: has {width} columns, past the limit of {MOST_CHANNELS}; a row is one sample"
+        )
     full = [row.cells for row in rows[-100:] if len(row.cells) == width and any(map(is_number, row.cells))]
     numeric = [i for i in range(width) if 2 * sum(is_number(cells[i]) for cells in full) > len(full)]
     numeric = numeric or list(range(width))
@@ -199,7 +210,7 @@ def _header_above_numbers(rows: list[Row], width: int, path: Path) -> tuple[int,
 
 def _is_units(cells: list[str]) -> bool:
     filled = [cell for cell in _uncommented(cells) if unit_key(cell)]
-    units = sum(is_unit(cell) or cell[0] + cell[-1] in ("[]", "()") for cell in filled)
+    units = sum(is_unit(cell) or not words(cell) or cell[0] + cell[-1] in ("[]", "()") for cell in filled)
     repeats = len(filled) - len(set(filled))  # as units do, and names cannot
     return 2 * (units + repeats * bool(units)) >= len(filled) and not any(map(is_number, filled))
 

@@ -22,7 +22,7 @@ def read_text(path: Path, encoding: str | None = None) -> str:
     if match is None:
         tried = encoding or "UTF-8, UTF-16 or Windows-1252"
         raise InputError(f"{path}: is not text in {tried}; {advice('encoding', 'NAME')}")
-    text = str(match)
+    text = str(match).replace("\u00a0", " ")
     return text if "\n" in text else text.replace("\r", "\n")
 
 

@@ -75,10 +75,6 @@ def _columns(name: str, array: Array, beside: Mapping[str, Any], request: Reques
                 label, unit = split_unit(column)
                 yield Signal(label, len(data), lambda span, c=column: data[span][c], unit, rate_hz)  # type: ignore[misc]
         return
-    if sum(size > 1 for size in data.shape) > 2 or data.dtype.kind == "c":
-        raise InputError(
-            f"{request.path}: {name or 'it'} is {data.dtype} of shape {data.shape}, not real columns"
-        )
 
     names = _listed(_fact(own, *_NAMES) or _fact(beside, *_NAMES))
     sizes = [size for size in data.shape if size > 1]
@@ -86,20 +82,19 @@ def _columns(name: str, array: Array, beside: Mapping[str, Any], request: Reques
     across = len(sizes) == 2 and sizes[1] > sizes[0] and (sizes[1] > 32 or len(names) == sizes[0])
     length = sizes[across]
     axis, count = data.shape.index(length), data.size // length
-    if count > MOST_CHANNELS:
-        raise InputError(f"{request.path}: {name or 'it'} has {count} channels; the limit is {MOST_CHANNELS}")
     is_time = clock.time_unit(name, "") is not None
     facts = own if is_time else {**beside, **own}
     units = _listed(_fact(facts, *_UNITS))
-    gains = np.broadcast_to(_fact(own, "scalefactor", "scale", "gain", "slope") or 1, count)
-    offsets = np.broadcast_to(_fact(own, "addoffset", "offset", "intercept") or 0, count)
+    gain = _fact(own, "scalefactor", "scale", "gain", "slope")
+    is_scaled = gain is not None and not isinstance(gain, str) and not is_time
+    offset = _fact(own, "addoffset", "offset", "intercept") or 0
 
     @lru_cache(maxsize=1)  # the columns of a matrix are read together
     def block(start: int, stop: int) -> np.ndarray:
         rows = np.moveaxis(data[(slice(None),) * axis + (slice(start, stop),)], axis, 0).reshape(-1, count)
-        return rows if (gains == 1).all() and not offsets.any() else rows * gains.astype(float) + offsets
+        return rows * np.array(gain, np.float64) + offset if is_scaled else rows
 
-    for i in range(count):
+    for i in range(min(count, MOST_CHANNELS + 1)):
         label, unit = split_unit(name if count == 1 and name else names[i] if len(names) == count else "")
         unit = units[i] if len(units) == count else units[0] if len(units) == 1 else unit
         yield Signal(
@@ -113,18 +108,17 @@ def _columns(name: str, array: Array, beside: Mapping[str, Any], request: Reques
 
 
 def _array(node: Any) -> Array | None:
-    """The node, if it is a run of numbers."""
+    """The node, if it is a vector or matrix of real numbers."""
     array = node if isinstance(node, Array) else Array(node)
-    is_run = (
-        hasattr(array.data, "dtype") and array.data.dtype.kind in "iufbcMV" and (array.data.size or 0) > 1
-    )
-    return array if is_run else None
+    data = array.data
+    is_numbers = hasattr(data, "dtype") and data.dtype.kind in "iufbMV" and data.size
+    return array if is_numbers and sum(size > 1 for size in data.shape) in (1, 2) else None
 
 
 def plain(node: Any) -> Any:
     """A small value as Python has it: a number, a text, or a list of them."""
     data = node.data if isinstance(node, Array) else node
-    if (getattr(data, "size", 1) or 0) > MOST_CHANNELS:
+    if not 0 < (getattr(data, "size", 1) or 0) <= MOST_CHANNELS:
         return None
     items = np.ravel(data[()] if hasattr(data, "dtype") and not np.isscalar(data) else data).tolist()
     items = [item.decode(errors="replace") if isinstance(item, bytes) else item for item in items]

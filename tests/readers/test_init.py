@@ -88,7 +88,7 @@ def test_a_workbook_with_a_sheet_for_each_tool(edgewear, folder):
 @pytest.mark.parametrize(
     ("sheet", "message"),
     [
-        ("tool,pass,wear_um\nX,2,1\n", "no row matches a recording; the tools are T1, T2"),
+        ("tool,pass,wear_um\nX,2,1\n", "no measurement matches a recording; the tools are T1, T2"),
         ("tool,pass,wear_um\nT1,2,1\nT1,2,5\n", "line 3: gives T1/cut2.csv a second, different wear_um"),
         ("file,wear_um\ncut2.csv,1\n", "may be T1/cut2.csv or T2/cut2.csv"),
         ("pass,wear_um\n2,1\n", "has no column 'tool'"),
