@@ -35,7 +35,7 @@ sys.path.append(sys.argv[2])
 import pandas, twins
 for path in sorted(pathlib.Path(sys.argv[1]).iterdir()):
     table = pandas.read_csv(path, header=None)
-    print(json.dumps({c: twins.features(table[c].to_numpy(), 50_000) for c in table}, default=float))
+    print(json.dumps({c: twins.features(table[c].to_numpy(copy=True), 50_000) for c in table}, default=float))
 """
 
 

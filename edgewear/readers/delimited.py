@@ -7,6 +7,7 @@ import math
 import re
 from array import array
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -33,10 +34,11 @@ def read(request: Request) -> Recording:
         return read_segments(text, request)
     layout = table.sniff(text, path, request.options.decimal)
     columns, notes = read_columns(text, layout, request)
+    del text  # its memory then serves for the samples
     settings = dict(_settings(layout.above))
     rate_hz = clock.stated_rate(settings)
     signals = [
-        Signal(name, len(columns[i]), columns[i].__getitem__, unit, rate_hz)
+        Signal(name, len(columns[i]), partial(_samples, columns[i]), unit, rate_hz)
         for i, (name, unit) in enumerate(_clocks_named(layout))
         if i in columns
     ]
@@ -48,7 +50,7 @@ def read(request: Request) -> Recording:
 
 def read_columns(
     text: str, layout: Layout, request: Request, may_end_early: bool = False
-) -> tuple[dict[int, np.ndarray], list[str]]:
+) -> tuple[dict[int, pl.Series], list[str]]:
     """The columns that hold numbers or times of day, by position, and notes on those left out."""
     path = request.path
     if not layout.sample:
@@ -75,11 +77,15 @@ def read_columns(
     for i, kind in enumerate(kinds):
         if kind == "clock":
             columns[i] = _seconds(frame[str(i)])
-        elif kind == "number" and len(values := frame[str(i)].drop_nulls()):
-            columns[i] = values.to_numpy()
+        elif kind == "number" and (column := frame[str(i)]).null_count() < len(column):
+            columns[i] = column.drop_nulls() if column.has_nulls() else column
         elif kind == "text" and not request.channels:
             notes.append(f"its column {layout.labels[i] or i + 1} holds text, and was left out")
     return columns, notes
+
+
+def _samples(column: pl.Series, span: slice) -> np.ndarray:
+    return column.slice(span.start, span.stop - span.start).to_numpy()
 
 
 def _kind(cells: list[str], label: str) -> str:
@@ -96,24 +102,27 @@ def _kind(cells: list[str], label: str) -> str:
 def _by_library(text: str, layout: Layout, numeric: list[int], numbers: Numbers) -> pl.DataFrame | None:
     """None unless every row is in order."""
     first, separator = layout.sample[0], layout.separator
-    content = text[first.offset :].encode()
-    if layout.split_numbers or (numbers.thousands and (b"," if numbers.decimal == "." else b".") in content):
+    content, skip = text.encode(), text.count("\n", 0, first.offset)
+    if layout.split_numbers or (
+        numbers.thousands and text.find("," if numbers.decimal == "." else ".", first.offset) >= 0
+    ):
         return None
     if separator == table.SPACES:
-        content = b"\n".join(b" ".join(line.split()) for line in content.splitlines())
+        content = b"\n".join(b" ".join(line.split()) for line in content.split(b"\n"))
     width = len(layout.labels)
     schema = {str(i): pl.Float64 if i in numeric else pl.String for i in range(max(width, len(first.cells)))}
     try:
         frame = pl.read_csv(
             content,
             has_header=False,
+            skip_lines=skip,
             separator=separator,
             schema=schema,
             decimal_comma=numbers.decimal == ",",
         )
     except pl.exceptions.PolarsError:
         return None
-    if any(frame.null_count().row(0)):
+    if all(column.has_nulls() for column in frame):
         frame = frame.filter(pl.any_horizontal(pl.all().is_not_null()))
     for i, column in enumerate(frame):
         is_empty = column.null_count() == len(frame)
@@ -157,11 +166,11 @@ def _by_cell(
     return pl.DataFrame(filled | {str(i): texts for i, texts in times.items()})
 
 
-def _seconds(stamps: pl.Series) -> np.ndarray:
+def _seconds(stamps: pl.Series) -> pl.Series:
     """Only the time of day is read, since the order of day and month is anyone's guess."""
     parts = stamps.str.extract_groups(_CLOCK_TIME).struct.unnest()
     seconds = parts.select(pl.all().str.replace(",", ".").cast(float)).to_numpy() @ [3600, 60, 1]
-    return np.unwrap(seconds, period=86_400)
+    return pl.Series(np.unwrap(seconds, period=86_400))
 
 
 def _clocks_named(layout: Layout) -> Iterator[tuple[str, str]]:

@@ -79,4 +79,4 @@ def _segment(
         unit = "s" if labels[i] == TIME else unit or split_unit(labels[i])[1]
         return Column(labels[i], unit, step.replace(",", "."))
 
-    return tuple(map(column, values)), list(values.values())
+    return tuple(map(column, values)), [each.to_numpy() for each in values.values()]

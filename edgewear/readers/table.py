@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,9 +19,11 @@ from edgewear.readers import clock
 from edgewear.readers.numbers import is_number
 from edgewear.readers.options import MOST_CHANNELS, advice
 
-SAMPLE_ROWS = 300  # a table must start within so many rows
+SAMPLE_LINES = 20  # of numbers in a row show how a table is laid out
+MOST_LINES = 500  # the numbers must start within so many
 SPACES = " "  # as a separator: any run of them
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
+_NUMERIC_LINE = re.compile(r"[-+.,;|\s]*\d[-+.,;|\s\deE]*")
 
 
 class Row(NamedTuple):
@@ -50,8 +52,10 @@ HeaderScore = Callable[[list[str]], int]  # how many of a row's cells are column
 
 
 def sniff(text: str, path: Path, decimal: str | None, known: HeaderScore | None = None) -> Layout:
-    separator = _separator(text, known)
-    layout = lay_out(list(islice(split(text, separator, path), SAMPLE_ROWS)), path, known)
+    head = _head(text)
+    separator = _separator(head, known)
+    rows = takewhile(lambda row: row.line <= len(head), split(text, separator, path))
+    layout = lay_out(list(rows), path, known)
     layout = replace(layout, separator=separator)
     if separator != "," or not (row := _first_split_number(layout)):
         return layout
@@ -92,7 +96,7 @@ def lay_out(rows: list[Row], path: Path, known: HeaderScore | None = None) -> La
     """Find the header: by its names, where the caller knows some, else as the words above the numbers."""
     if not rows:
         raise InputError(f"{path}: is empty")
-    width = Counter(len(row.cells) for row in reversed(rows[-100:])).most_common(1)[0][0]
+    width = Counter(len(row.cells) for row in reversed(rows[-SAMPLE_LINES:])).most_common(1)[0][0]
     if known:
         header = max(
             range(len(rows[:50])),
@@ -136,8 +140,18 @@ def is_comment(row: Row) -> bool:
     return first[:1] == "#" and (first[1:2] in " #" or (not any(row.cells[1:]) and not first.isupper()))
 
 
-def _separator(text: str, known: HeaderScore | None) -> str:
-    head = [match[0] for match in islice(_LINE.finditer(text, 0, 1 << 22), SAMPLE_ROWS)]
+def _head(text: str) -> list[str]:
+    """The first lines, up to where the numbers are well under way."""
+    head, run = [], 0
+    for match in islice(_LINE.finditer(text, 0, 1 << 22), MOST_LINES):
+        head.append(match[0])
+        run = run + 1 if _NUMERIC_LINE.fullmatch(match[0]) else 0
+        if run == SAMPLE_LINES:
+            break
+    return head
+
+
+def _separator(head: list[str], known: HeaderScore | None) -> str:
     if head and (stated := re.fullmatch(r'"?sep=(.)"?\s*', head[0])):
         return stated[1]
     if known:  # the one that cuts a line into most of the names
@@ -148,7 +162,7 @@ def _separator(text: str, known: HeaderScore | None) -> str:
         if max(scores.values()) > 1:
             return max(scores, key=scores.__getitem__)
     lines = [re.sub(r'"[^"]*"', "x", line).strip("\r\n ") for line in head if line.strip()]
-    lines = [line for line in lines if not line.startswith("# ")][-100:]
+    lines = [line for line in lines if not line.startswith("# ")][-SAMPLE_LINES:]
     lines = lines[len(lines) // 3 :]  # clear of any titles
 
     def mostly(test: Callable[[str], bool]) -> bool:
@@ -168,7 +182,11 @@ def _header_above_numbers(rows: list[Row], width: int, path: Path) -> tuple[int,
         raise InputError(
             f"{path}: has {width} columns, past the limit of {MOST_CHANNELS}; a row is one sample"
         )
-    full = [row.cells for row in rows[-100:] if len(row.cells) == width and any(map(is_number, row.cells))]
+    full = [
+        row.cells
+        for row in rows[-SAMPLE_LINES:]
+        if len(row.cells) == width and any(map(is_number, row.cells))
+    ]
     numeric = [i for i in range(width) if 2 * sum(is_number(cells[i]) for cells in full) > len(full)]
     numeric = numeric or list(range(width))
 
