@@ -7,7 +7,7 @@ import scipy.stats
 
 def moments(x):
     mean_abs, rms, peak = np.mean(np.abs(x)), np.sqrt(np.mean(x**2)), np.max(np.abs(x))
-    root_amplitude = np.mean(np.sqrt(np.abs(x))) ** 2
+    root_amplitude, centred = np.mean(np.sqrt(np.abs(x))) ** 2, x - np.mean(x)
     return {
         "mean_abs": mean_abs,
         "max": np.max(x),
@@ -17,8 +17,8 @@ def moments(x):
         "range": np.ptp(x),
         "variance": np.var(x),
         "root_amplitude": root_amplitude,
-        "third_moment": scipy.stats.moment(x, 3),
-        "fourth_moment": scipy.stats.moment(x, 4),
+        "third_moment": np.mean(centred**2 * centred),
+        "fourth_moment": np.mean((centred**2) ** 2),
         "zero_crossings": np.count_nonzero(np.diff(x < 0)),
         "energy": np.sum(x**2),
         "shape_factor": rms / mean_abs,

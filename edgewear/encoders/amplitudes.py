@@ -7,9 +7,10 @@ import numpy as np
 
 from edgewear.conditions import Conditions
 from edgewear.encoders.base import AGE_UNKNOWN, START_UNSEEN, Encoder, Memory
-from edgewear.encoders.start import at_start
+from edgewear.encoders.start import MOST_KEYS, at_start
 from edgewear.sensing import Cut
 
+ALIKE = 0.2  # two operations are the same cut if most of their log amplitudes are this close
 FILL_NOISE = 0.1  # variance of an input that the shared factors leave unexplained, at the least
 
 
@@ -35,11 +36,9 @@ class Views(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True):
 
     def vector(self, cut: Cut, dead: np.ndarray, memory: Memory) -> np.ndarray:
         powers, new = self._arrays
-        level = self.level(cut, dead)
-        start = at_start(level, cut.operation, memory)
-        # Operations are made alike by where they start: in training if it had them, else in this life.
-        offset = new.get(cut.operation or "", start)
-        level, start = level - offset, start - offset
+        operation, level = self._like_with_like(cut.operation or "", self.level(cut, dead), memory)
+        start = at_start(level, operation, memory) - new[operation]
+        level = level - new[operation]
         if START_UNSEEN in memory:
             start[:] = np.nan
         amplitude, start_amplitude = np.exp(np.where(powers > 0, [level, start], np.nan).clip(None, 20))
@@ -48,6 +47,26 @@ class Views(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True):
         conditions = np.array(self.conditions.vector(cut.conditions))
         context = np.concatenate([[age, np.log(age)], conditions, age * _life_mean(conditions, memory)])
         return np.concatenate([level, amplitude, level - start, amplitude - start_amplitude, context])
+
+    def _like_with_like(self, operation: str, level: np.ndarray, memory: Memory) -> tuple[str, np.ndarray]:
+        """Restate an operation that training did not have as one that it had.
+
+        The tool wears little from one pass to the next, so the step on first meeting it is the operation's.
+        """
+        new, key = self._arrays[1], f"step/{operation}"
+        if operation not in new:
+            operation = min(new)
+            if key in memory:
+                step = np.array(memory[key])
+            else:
+                step = np.nan_to_num(level - new[operation] - memory.get("last", 0.0))
+                if np.quantile(np.abs(step), 0.75) < ALIKE or (operation == "" and "last" not in memory):
+                    step[:] = 0
+                if len(memory) < MOST_KEYS:
+                    memory[key] = step.tolist()
+            level = level - step
+        memory["last"] = np.nan_to_num(level - new[operation]).tolist()
+        return operation, level
 
 
 def _life_mean(values: np.ndarray, memory: Memory) -> np.ndarray:

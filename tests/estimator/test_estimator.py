@@ -125,6 +125,12 @@ def test_operations_are_compared_like_with_like(estimator, passes, truth):
         assert abs(estimate.wear_um - truth[number]) < 30
 
 
+def test_naming_equal_cuts_as_operations_loses_no_wear(estimator, passes):
+    life = estimator.new_life()
+    named = [follow(estimator, [each], life, operation=str(i % 4))[0] for i, each in enumerate(passes)]
+    assert np.abs(wear(named) - wear(follow(estimator, passes))).mean() < 2
+
+
 def test_only_a_measurement_clear_of_the_limit_ends_replace(estimator, passes):
     life = estimator.new_life()
     follow(estimator, passes, life)

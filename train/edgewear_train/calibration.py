@@ -82,8 +82,11 @@ def calibrate(
     known = ~np.isnan(target)
     size = np.array([tracker.size(each) for each in value[known]])
     miss = np.abs(value - target)[known]
+    # Of passes left only the low end is published, and it should hold as often as a two-sided interval's.
+    over = (value - target)[known] / size
+    spread = np.quantile(np.abs(over), COVERAGE) if tracker.curve else np.quantile(over, (1 + COVERAGE) / 2)
     # A few tools may agree by luck, so the error that is usual in this field gets the vote of one more.
-    error = math.sqrt((len(lives) * np.quantile(miss / size, COVERAGE) ** 2 + usual**2) / (len(lives) + 1))
+    error = math.sqrt((len(lives) * spread**2 + usual**2) / (len(lives) + 1))
     step = np.concatenate(steps)
     gate = max(GATE * float(np.quantile(step, 0.9)), error / 4) if len(step) else None
     tracker = replace(tracker, gain=gain, gate=gate, error=error)
