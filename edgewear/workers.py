@@ -108,6 +108,9 @@ def _settle(parent: int) -> None:
             time.sleep(1)
         os._exit(1)
 
+    from tqdm import tqdm
+
+    tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a killed worker would leak
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
 
