@@ -1,0 +1,52 @@
+"""The real FFT at any length. A pass is as long as it happens to be, and mostly has a large prime factor.
+
+The library pads such a length to twice its size, and works outside the cache. Folded into rows as long as the
+prime, the same transform is many short library transforms, with a twist between them (Cooley and Tukey).
+"""
+
+from functools import lru_cache
+
+import numpy as np
+import scipy.fft
+
+EASY_PRIME = 250  # up to this, the library is as fast alone
+FEWEST_SAMPLES, FEWEST_FOLDS = 8192, 4
+
+
+def rfft(x: np.ndarray) -> np.ndarray:
+    """`scipy.fft.rfft` of each row."""
+    n = x.shape[1]
+    prime = _largest_prime(n)
+    if prime <= EASY_PRIME or n < max(FEWEST_SAMPLES, FEWEST_FOLDS * prime):
+        return scipy.fft.rfft(x)
+    folds, kept = n // prime, prime // 2 + 1
+    twist = _twist(folds, prime, np.result_type(x.dtype, np.complex64))
+    half = len(twist)
+    out = np.empty((len(x), kept, folds), twist.dtype)
+    for row, bins in zip(x, out, strict=True):
+        y = scipy.fft.rfft(row.reshape(folds, prime), axis=0)
+        y *= twist
+        y = scipy.fft.fft(y, overwrite_x=True)  # y[i, j] is bin i + j * folds
+        bins[:, :half] = y[:, :kept].T
+        bins[:, half:] = y[folds - half : 0 : -1, : -kept - 1 : -1].T.conj()  # bin k mirrors bin n - k
+    return np.ascontiguousarray(out.reshape(len(x), -1)[:, : n // 2 + 1])
+
+
+@lru_cache(maxsize=1024)
+def _largest_prime(n: int) -> int:
+    factor = 2
+    while factor * factor <= n:
+        if n % factor:
+            factor += 1
+        else:
+            n //= factor
+    return n
+
+
+def _twist(folds: int, prime: int, dtype: np.dtype) -> np.ndarray:
+    angle = np.outer(np.arange(folds // 2 + 1) * (-2 * np.pi / (folds * prime)), np.arange(prime))
+    twist = np.empty(angle.shape, dtype)
+    angle = angle.astype(twist.real.dtype, copy=False)
+    np.cos(angle, out=twist.real)
+    np.sin(angle, out=twist.imag)
+    return twist
