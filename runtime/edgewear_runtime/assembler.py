@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 
+from edgewear.quality import worst
 from edgewear_runtime.config import Limits, Passes
 from edgewear_runtime.detector import Detector
 from edgewear_runtime.errors import Refusal
@@ -138,7 +139,8 @@ class Assembler:
     def _close(self, current: OpenPass, end: Mark, reasons: tuple[str, ...]) -> None:
         current.tool = current.event.tool or end.event.tool or current.tool
         finished = self._emit(current, current.reasons + end.reasons + reasons)
-        current.cut_out(self.stream, self.need(current.tool), end.sample + end.margin, finished)
+        if worst(finished.reasons) != "bad":
+            current.cut_out(self.stream, self.need(current.tool), end.sample + end.margin, finished)
         # An end that the stream never reached may be a mistake, which must not outlaw later passes.
         self.state.open, self.state.cut_until = None, min(end.sample, self.stream.newest)
         self.stream.echo = []
