@@ -22,9 +22,9 @@ def test_the_demo_stays_up_with_a_working_page_and_leaves_nothing_behind(tmp_pat
 
             rig.wait_until(lambda: tools().get("T9", {}).get("pass"))
             assert all(tool["simulated"] for tool in tools().values())
-            event = json.dumps({"id": "a", "type": "tool_replaced", "tool": "T3"}).encode()
+            event = json.dumps({"id": "a", "type": "tool_replaced", "tool": "T7"}).encode()
             assert fetch(f"{url}api/events?machine=mill-1", event, Authorization=f"Bearer {token}")[0] == 200
-            rig.wait_until(lambda: tools()["T3"]["life"] == 2)
+            rig.wait_until(lambda: tools()["T7"]["life"] == 2)
             children = demo.children(recursive=True)
             assert children and list(tmp_path.glob("edgewear-demo-*"))
         finally:

@@ -3,7 +3,6 @@
 import json
 import socket
 from importlib.resources import files
-from typing import get_args
 
 import msgspec
 import pytest
@@ -33,7 +32,9 @@ def test_the_schemas_have_the_fields_of_the_code():
         fields = {field.encode_name: field.type for field in msgspec.structs.fields(struct)}
         assert found["properties"].keys() == fields.keys()
         for name, rule in found["properties"].items():
-            assert "enum" not in rule or set(rule["enum"]) == set(get_args(fields[name]))
+            if "enum" in rule:
+                generated = msgspec.json.schema(fields[name])
+                assert set(rule["enum"]) == set(generated.get("anyOf", [generated])[0]["enum"])
 
 
 @pytest.mark.parametrize(
