@@ -21,10 +21,9 @@ _SPELLINGS = {
     "": "- – unit units",  # noqa: RUF001
 }
 _SYMBOLS = {word: symbol for symbol, words in _SPELLINGS.items() for word in words.split()}
-_ONE_UNIT = (
-    r"(?:[numckd]?(?:s|m|n|v|a|w|g|pa|hz|nm|bar|l)|°[cf]?|%|min|in|rev|rpm|lbf?|psi|db|deg|rad|counts?)"
-)
-_UNIT = re.compile(rf"(?:1|{_ONE_UNIT}2?)(?:/{_ONE_UNIT}2?)*")
+_ONE_UNIT = r"(?:[numckd]?(?:s|m|n|v|a|w|g|pa|hz|nm|bar|l)|°[cf]?|%|min"
+    r"|in|rev|rpm|lbf?|psi|db|deg|rad|counts?|ft|ohm|lsb|vrms)"
+_UNIT = re.compile(rf"(?:1|{_ONE_UNIT}2?)(?:[/-]{_ONE_UNIT}2?)*")
 
 
 def name_key(name: str) -> str:

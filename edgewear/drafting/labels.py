@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path, PureWindowsPath
 
 from edgewear.drafting.files import Listed, stem
@@ -84,6 +85,7 @@ def _matches(
     file, tool = sheet.column("file"), sheet.column("tool")
     number = sheet.column("pass") if file is not None else sheet.require("pass")
     by_pass = {(each.tool, each.number): each for each in listed}
+    tool_named = cache(lambda written: _tool(written, tools))
     by_name = defaultdict(list)
     for each in listed:
         by_name[name_key(stem(each.file))].append(each)
@@ -98,9 +100,9 @@ def _matches(
             continue
         written = (row.cells[tool] or written) if tool is not None else ""  # merged cells fill only the first
         if file is not None and (row.cells[file] or number is None):
-            target = _by_file(sheet, row, file, by_name, _tool(written, tools))
+            target = _by_file(sheet, row, file, by_name, tool_named(written))
             if target:  # the sheet knows better than the file's name
-                target.tool = _tool(written, tools) or written or target.tool
+                target.tool = tool_named(written) or written or target.tool
                 target.number = (
                     pass_in(row, number) if number is not None and row.cells[number] else target.number
                 )
@@ -111,7 +113,7 @@ def _matches(
                     column = WearColumns(sheet, {i: wear_unit(sheet, i, settings)})
                     yield row, by_pass.get((role.removeprefix("wear of "), pass_in(row, number))), column
         elif number is not None:
-            name = _tool(written, tools) if tool is not None else _tool_of_sheet(sheet, path, tools)
+            name = tool_named(written) if tool is not None else _tool_of_sheet(sheet, path, tools)
             yield row, by_pass.get((name or "", pass_in(row, number))), wear
 
 

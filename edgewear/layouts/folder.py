@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -66,13 +67,10 @@ def find_file(folder: Path, written: str) -> Path | None:
     if (folder / written).is_file():
         return folder / written
     parts = [part for part in re.split(r"[\\/]", written) if part not in ("", ".")]
-    # Of a path from another computer, only the end can be right; never the name alone, which tools share.
-    is_foreign = re.match(r"[A-Za-z]:|\\\\", written)
-    starts = [
-        i
-        for i in range(len(parts))
-        if not i or (is_foreign and (i < len(parts) - 1 or _same(parts[i - 1], folder.resolve().name)))
-    ]
+    starts = [0]
+    if re.match(r"[A-Za-z]:|\\\\", written):  # of a path from another computer, only the end can be right
+        is_here = len(parts) > 1 and name_key(parts[-2]) == name_key(folder.resolve().name)
+        starts += range(1, len(parts) - 1 + is_here)  # the name alone might be another tool's
     for start in starts:
         found = [folder]
         for part in parts[start:]:
@@ -84,11 +82,15 @@ def find_file(folder: Path, written: str) -> Path | None:
 
 def _children(folder: Path, name: str) -> list[Path]:
     exact = folder / name
-    return [exact] if exact.exists() else [each for each in folder.iterdir() if _same(each.name, name)]
+    return [exact] if exact.exists() else _listing(folder, folder.stat().st_mtime_ns).get(name_key(name), [])
 
 
-def _same(one: str, other: str) -> bool:
-    return name_key(one) == name_key(other)
+@lru_cache(maxsize=64)
+def _listing(folder: Path, _changed: int) -> dict[str, list[Path]]:
+    listing: dict[str, list[Path]] = {}
+    for path in folder.iterdir():
+        listing.setdefault(name_key(path.name), []).append(path)
+    return listing
 
 
 def _role(label: str, settings: Settings) -> str | None:

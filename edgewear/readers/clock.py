@@ -61,6 +61,8 @@ def rate_of(times: np.ndarray, unit: str) -> tuple[float | None, str | None]:
     usual = float(np.median(rising[:: 1 + len(rising) // 1000]))
     # A step of two is a lost sample, unless times are rounded so coarsely that it is common.
     longest = usual * (1.75 if np.count_nonzero(steps > 1.75 * usual) < 0.01 * len(steps) + 1 else 3.5)
+    if not steps.all():  # times repeat, and with a fixed count of digits their step grows tenfold at 10 s
+        longest = 12 * usual
     jumps = np.flatnonzero((steps > longest) | (steps < 0))
     fault = None
     if jumps.size:

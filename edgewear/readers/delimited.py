@@ -33,15 +33,21 @@ def read(request: Request) -> Recording:
 
         return read_segments(text, request)
     layout = table.sniff(text, path, request.options.decimal)
-    columns, notes = read_columns(text, layout, request)
+    named = list(_clocks_named(layout))
+    clocks = [i for i, column in enumerate(named) if clock.time_unit(*column) is not None]
+    has_clock_each = len(clocks) > 1 and len({named[i] for i in clocks}) == 1  # Time, Fx, Time, Fy
+    columns, notes = read_columns(text, layout, request, may_end_early=has_clock_each)
     del text  # its memory then serves for the samples
-    settings = dict(_settings(layout.above))
-    rate_hz = clock.stated_rate(settings)
-    signals = [
-        Signal(name, len(columns[i]), partial(_samples, columns[i]), unit, rate_hz)
-        for i, (name, unit) in enumerate(_clocks_named(layout))
-        if i in columns
-    ]
+    if not any(layout.labels) and len(columns) > max(32, len(layout.sample)) and len(layout.sample) < 20:
+        raise InputError(f"{path}: has {len(columns)} columns and few rows; a row must be one sample")
+
+    settings = dict(_settings(layout))
+    signals, rate_hz = [], clock.stated_rate(settings)
+    for i, column in columns.items():
+        if has_clock_each and i in clocks:
+            unit = clock.time_unit(*named[i]) or request.options.time_unit or ""
+            rate_hz, _ = clock.rate_of(column.to_numpy(), unit)
+        signals.append(Signal(named[i][0], len(column), partial(_samples, column), named[i][1], rate_hz))
     stated = settings.get("samples per channel", "")
     if stated.isdigit() and signals and signals[0].length < int(stated):
         notes.append(f"it has {signals[0].length} samples, but its header says {stated}")
@@ -181,10 +187,11 @@ def _clocks_named(layout: Layout) -> Iterator[tuple[str, str]]:
         yield ("time", "s") if is_stamp else column
 
 
-def _settings(rows: list[Row]) -> Iterator[tuple[str, str]]:
+def _settings(layout: Layout) -> Iterator[tuple[str, str]]:
     """Labels and values of lines like `Sampling rate [Hz]:,25000` and `# fs = 10 kHz`."""
-    for row in rows:
+    for row in layout.above:
         if match := re.fullmatch(r"[#\s]*([^\d:=]+?)[\s:=]+(\d.*?)\s*", " ".join(row.cells)):
             value = re.sub(r"(?<=\d)[ ,](?=\d)", ".", match[2])
-            if not re.match(r"[1-9]\d{0,2}\.\d{3}\b", value):  # 25.000 may be 25 or 25000
+            may_be_thousands = value != match[2] or layout.separator == ";"
+            if not (may_be_thousands and re.match(r"[1-9]\d{0,2}\.\d{3}\b", value)):
                 yield name_key(match[1]), value

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -114,6 +114,8 @@ def _choose_group(signals: list[Signal], request: Request) -> list[Signal]:
 
 def _groups(signals: list[Signal]) -> dict[str, list[Signal]]:
     """Signals that were sampled together, under the shortest label that tells them from the rest."""
+    rates = {(signal.group, signal.length): signal.rate_hz for signal in signals if signal.rate_hz}
+    signals = [s if s.rate_hz else replace(s, rate_hz=rates.get((s.group, s.length))) for s in signals]
     longest: dict[tuple[str, float | None], int] = defaultdict(int)
     for signal in signals:
         longest[signal.group, signal.rate_hz] = max(longest[signal.group, signal.rate_hz], signal.length)

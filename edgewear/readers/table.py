@@ -79,7 +79,12 @@ def split(text: str, separator: str, path: Path, start: Row | None = None) -> It
         nonlocal position
         for match in _LINE.finditer(text, position):
             position = match.end()
-            yield match[0].replace("\t", " ").strip() if separator == SPACES else match[0]
+            # Between spaces, the unit of `Fx [N]` is no column of its own.
+            yield (
+                re.sub(r"(?<=\w) (?=[\[(])", "", " ".join(match[0].split()))
+                if separator == SPACES
+                else match[0]
+            )
 
     reader = csv.reader(lines(), delimiter=separator, skipinitialspace=True)
     line, offset = first_line, position
@@ -111,6 +116,8 @@ def lay_out(rows: list[Row], path: Path, known: HeaderScore | None = None) -> La
         width = Counter(len(_trimmed(row.cells)) for row in sample).most_common(1)[0][0]
         return Layout([""] * width, [""] * width, rows[:body], sample)
     labels = _trimmed(_uncommented(rows[header].cells))
+    if all(label.isdigit() for label in labels if label):
+        labels = ["" if label else "index" for label in labels]
     units = (
         [cell.strip("[]() ") for cell in _uncommented(rows[header + 1].cells)] if body > header + 1 else []
     )
@@ -207,8 +214,9 @@ def _header_above_numbers(rows: list[Row], width: int, path: Path) -> tuple[int,
     first = next(
         (i for i in range(last) if has_samples(rows[i].cells) and not is_setting(rows[i].cells)), last
     )
-    if width > 2 and rows[0].cells == [str(i) for i in range(width)]:
-        return 1, 1  # how pandas heads columns that have no names
+    counting = [str(i) for i in range(width)]
+    if rows[0].cells in (counting, ["", *counting[:-1]]) and len(rows) > 1 and "." in rows[1].cells[-1]:
+        return 0, 1  # how pandas heads columns that have no names
 
     for i in reversed(range(first)):
         cells = _trimmed(_uncommented(rows[i].cells))
@@ -221,7 +229,7 @@ def _header_above_numbers(rows: list[Row], width: int, path: Path) -> tuple[int,
         is_title = len(cells) == 1 and width > 1 and (width > 2 or " " in split_unit(cells[0])[0])
         if not (is_title or cells[0].endswith(":") or (is_comment(rows[i]) and len(cells) != len(numeric))):
             return i, i + 1
-    while first and not is_setting(rows[first - 1].cells):
+    while first and not (is_setting(rows[first - 1].cells) or is_comment(rows[first - 1])):
         first -= 1  # a damaged first row is reported, not taken for a title
     return first, first
 
@@ -229,8 +237,8 @@ def _header_above_numbers(rows: list[Row], width: int, path: Path) -> tuple[int,
 def _is_units(cells: list[str]) -> bool:
     filled = [cell for cell in _uncommented(cells) if unit_key(cell)]
     units = sum(is_unit(cell) or not words(cell) or cell[0] + cell[-1] in ("[]", "()") for cell in filled)
-    repeats = len(filled) - len(set(filled))  # as units do, and names cannot
-    return 2 * (units + repeats * bool(units)) >= len(filled) and not any(map(is_number, filled))
+    repeats = len(set(filled)) < len(filled)  # as units do, and names cannot
+    return (repeats or 2 * units >= len(filled)) and not any(map(is_number, filled))
 
 
 def _first_split_number(layout: Layout) -> Row | None:

@@ -1,6 +1,7 @@
 """Files to text, within the limits on size."""
 
 import gzip
+import io
 import zipfile
 import zlib
 from pathlib import Path
@@ -10,15 +11,16 @@ from charset_normalizer import from_bytes
 from edgewear.errors import InputError
 from edgewear.readers.options import MOST_BYTES, advice
 
-_USUAL_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "cp1252"]
-
 
 def read_text(path: Path, encoding: str | None = None) -> str:
     """Lines end in LF or CRLF."""
     content = _unpacked(path)
-    # Left to choose among all encodings, the library takes a short table with a µ in it for Chinese.
-    candidates = ["utf_8", *([encoding] if encoding else _USUAL_ENCODINGS)]
-    match = from_bytes(content, cp_isolation=candidates, threshold=10.0, preemptive_behaviour=False).best()
+    # Tables hold too few words to score: a short one with a µ in it passes for Chinese.
+    # Given three candidates and no sample to score, the library takes the first that decodes it all.
+    candidates = ["utf_8", "utf_16", encoding or "cp1252"]
+    match = from_bytes(
+        content, steps=1, chunk_size=0, cp_isolation=candidates, preemptive_behaviour=False
+    ).best()
     if match is None:
         tried = encoding or "UTF-8, UTF-16 or Windows-1252"
         raise InputError(f"{path}: is not text in {tried}; {advice('encoding', 'NAME')}")
@@ -35,11 +37,11 @@ def check_archive(path: Path) -> None:
 
 def _unpacked(path: Path) -> bytes:
     check_size(path, path.stat().st_size)
-    if path.suffix.lower() != ".gz":
-        return path.read_bytes()
+    if not (content := path.read_bytes()).startswith(b"\x1f\x8b"):
+        return content
     chunks, size, limit = [], 0, _most_unpacked(path)
     try:
-        with gzip.open(path) as file:
+        with gzip.open(io.BytesIO(content)) as file:
             while chunk := file.read(1 << 20):
                 chunks.append(chunk)
                 check_size(path, size := size + len(chunk), limit)

@@ -39,7 +39,7 @@ def read(tmp_path):
 
 @given(
     marks=st.sampled_from([",.", ";,", ";.", "\t,", "\t.", "|.", " .", " ,"]),
-    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
     end=st.sampled_from(["\n", "\r\n", "\r"]),
     order=st.permutations(range(3)),
     title=st.sampled_from([[], [["Prüfstand"]], [["Prüfstand", "", ""], ["", "", ""]], [["Operator:", "7"]]]),
@@ -64,10 +64,11 @@ def test_any_way_of_saving_gives_the_same_samples(
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-8-sig", "utf-16"])
-@pytest.mark.parametrize("content", ["t,°C\n1,2\n", "a;µm\n1;2\n", "ÄÖÜäöüß,x\n1,2\n", "Fräser – “7” €\n1\n"])  # noqa: RUF001
-def test_short_files_decode(tmp_path, content, encoding):
-    (tmp_path / "short").write_bytes(content.encode(encoding))
-    assert text.read_text(tmp_path / "short") == content
+@given(header=st.text("abµ°äöüÖ ;", min_size=1, max_size=8))
+def test_short_files_decode(tmp_path_factory, header, encoding):
+    path = tmp_path_factory.getbasetemp() / f"short-{encoding}"
+    path.write_bytes(f"{header}\n1;2\n".encode(encoding))
+    assert text.read_text(path) == f"{header}\n1;2\n"
 
 
 def test_another_encoding_can_be_named(read):
@@ -125,6 +126,33 @@ def test_other_time_columns(read):
     assert read(lines([["Logged", *NAMES], *stamps])).rate_hz == 250
     assert read(lines([["T", "fy", "fz"], *ROWS])).names == ("T", "fy", "fz")
     assert read(lines([["", *NAMES], *timed(1, 0)])).names == tuple(NAMES)
+
+
+def test_times_with_six_digits_still_give_the_rate(read):
+    assert read("t,a\n" + "".join(f"{i / 51_200:g},1\n" for i in range(500_000, 520_000))).rate_hz == 51_200
+
+
+def test_a_time_column_for_each_channel(read):
+    content = "Time [s],a,Time [s],b\n0,1,0,2\n0.1,3,0.2,4\n0.2,5,,\n"
+    with pytest.raises(InputError, match=r"(?s)10Hz: 3 samples.*5Hz: 2 samples"):
+        read(content)
+    assert read(content, group="5Hz").samples.tolist() == [[2, 4]]
+
+
+@pytest.mark.parametrize(
+    ("head", "separator", "names", "rate_hz"),
+    [
+        ("# fx fy fz", " ", ("fx", "fy", "fz"), None),
+        ("a [N]  b [N]  c [N]", " ", ("a", "b", "c"), None),
+        ("# Tool 3\n# fs = 10 kHz", " ", None, 10_000),
+        ("Sample rate;2,5 kHz\nFeed rate;200\na;b;c\nLSB;bits;bits", ";", ("a", "b", "c"), 2500),
+        ("0,1,2", ",", None, None),
+    ],
+)
+def test_other_heads(read, head, separator, names, rate_hz):
+    recording = read(f"{head}\n{lines(ROWS, separator)}")
+    assert (recording.names, recording.rate_hz) == (names, rate_hz)
+    assert np.array_equal(recording.samples, SAMPLES.T)
 
 
 def test_a_gap_in_time_is_named_and_does_not_bend_the_rate(read):
