@@ -30,6 +30,7 @@ class Backend:
 class Latency(NamedTuple):
     """Of the network alone, for one pass."""
 
+    best_us: float
     median_us: float
     p99_us: float
 
@@ -68,7 +69,7 @@ def latencies(runs: dict[str, Run], inputs: np.ndarray, seconds: float) -> dict[
                 start = time.perf_counter()
                 run(one)
                 times_us[name].append((time.perf_counter() - start) * 1e6)
-    return {name: Latency(*np.percentile(times, [50, 99]).tolist()) for name, times in times_us.items()}
+    return {name: Latency(*np.percentile(times, [0, 50, 99]).tolist()) for name, times in times_us.items()}
 
 
 def _open_all(bundle: Bundle, cache_dir: Path | None) -> tuple[list[Backend], list[str]]:

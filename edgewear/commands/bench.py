@@ -22,5 +22,8 @@ def command(bundle: str, cache_dir: str | None, as_json: bool) -> None:
         click.echo(msgspec.json.encode({name: each._asdict() for name, each in timings.items()}).decode())
     else:
         click.echo(
-            table(["back end", "median_us", "p99_us"], [(name, *each) for name, each in timings.items()])
+            table(
+                ["back end", "best_us", "median_us", "p99_us"],
+                [(name, *each) for name, each in timings.items()],
+            )
         )

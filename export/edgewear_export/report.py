@@ -13,7 +13,7 @@ NOTICEABLE = 0.9  # of FP32's size or time; a smaller gain is not called one
 
 
 def report(model: Model, bundle: Bundle) -> str:
-    """Size, latency on one thread of this machine, and error, for torch, FP32 and any INT8."""
+    """Size, latency and error of torch, FP32 and any INT8. Latency is the best time on one thread here."""
     release = bundle.release
     graphs = {"FP32": bundle.onnx}
     if release.int8:
@@ -22,7 +22,7 @@ def report(model: Model, bundle: Bundle) -> str:
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        us = {name: each.median_us for name, each in latencies(runs, bundle.test_inputs, 0.2).items()}
+        us = {name: each.best_us for name, each in latencies(runs, bundle.test_inputs, 0.2).items()}
     finally:
         torch.set_num_threads(threads)
     rows = [
