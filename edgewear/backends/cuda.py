@@ -23,10 +23,11 @@ def call(function: str, *arguments: Any) -> Any:
 def gpu() -> str:
     """The GPU's name and compute capability. Ask before loading an engine: TensorRT may crash without one."""
     try:
+        ctypes.CDLL("libcuda.so.1")  # first, as the bindings take 12 MB that a box with no driver can spare
         device = call("cudaGetDeviceProperties", 0)
     except ImportError as error:
         raise InputError("no GPU can be reached without the cuda-python package") from error
-    except RuntimeError as error:
+    except (OSError, RuntimeError) as error:
         raise InputError(f"no CUDA GPU was found ({error})") from error
     return f"{device.name.decode()} sm{device.major}{device.minor}"
 

@@ -1,4 +1,4 @@
-"""Engines are built wherever TensorRT for RTX is installed, and executed wherever there is a GPU."""
+"""Engines are built wherever TensorRT for RTX is installed. Tests marked `real` execute them on a GPU."""
 
 import dataclasses
 import os
@@ -17,6 +17,7 @@ from edgewear_export.graph import to_onnx
 from edgewear_export.int8 import quantise
 from edgewear_export.release import export
 from edgewear_train.catalog import RECIPES
+from gpu_stand_in import StandIn
 
 
 def lacking(probe):
@@ -76,10 +77,17 @@ def test_without_a_gpu_asking_is_an_error_and_auto_says_why(loaded, tmp_path):
     assert chosen.name == "onnxruntime" and "GPU" in chosen.why
 
 
-@executes
+@pytest.fixture(params=[pytest.param("real", marks=executes), "stand-in"])
+def gpu(request, monkeypatch):
+    if request.param == "stand-in":
+        pytest.importorskip("cuda.bindings")
+        return StandIn(monkeypatch)
+    return None
+
+
 @pytest.mark.parametrize("int8", [False, True])
 @pytest.mark.parametrize("name", ["default", "resnet-cbam-bigru", "convlstm-att"])
-def test_engine_executes_as_onnxruntime_does(released, name, int8):
+def test_engine_executes_as_onnxruntime_does(gpu, released, name, int8):
     model, bundle = released(name)
     bundle = bundle if int8 else export(model)
     run = open_backend(bundle, "tensorrt").run
@@ -90,20 +98,19 @@ def test_engine_executes_as_onnxruntime_does(released, name, int8):
     np.testing.assert_array_equal(run(inputs), readings)
 
 
-@pytest.fixture(params=[pytest.param("gpu", marks=executes), "stand-in"])
-def built(request, monkeypatch):
-    """Lists the bundles that engines get built for. The stand-in's engine is the graph itself, on the CPU."""
-    if request.param == "stand-in":
+@pytest.mark.parametrize("gpu", ["stand-in"], indirect=True)
+def test_buffers_are_reused_and_freed_with_the_back_end(gpu, loaded):
+    backend = open_backend(loaded, "tensorrt")
+    buffers = set(gpu.memory)
+    backend.run(loaded.test_inputs)
+    assert set(gpu.memory) == buffers and len(buffers) == 4
+    del backend
+    assert not gpu.memory
 
-        def engine(plan, bundle):
-            if plan != bundle.onnx:
-                raise InputError("TensorRT could not load the engine")
-            return SimpleNamespace(run=onnx_runtime.load(plan))
 
-        monkeypatch.setattr(cuda, "gpu", lambda: "stand-in sm0")
-        monkeypatch.setattr(tensor_rt, "library", lambda: SimpleNamespace(__name__="none", __version__="0"))
-        monkeypatch.setattr(tensor_rt, "build", lambda bundle: bundle.onnx)
-        monkeypatch.setattr(tensor_rt, "Engine", engine)
+@pytest.fixture
+def built(gpu, monkeypatch):
+    """Lists the bundles that engines get built for."""
     calls, build = [], tensor_rt.build
     monkeypatch.setattr(tensor_rt, "build", lambda bundle: calls.append(bundle) or build(bundle))
     return calls
