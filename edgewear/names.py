@@ -21,8 +21,10 @@ _SPELLINGS = {
     "": "- – unit units",  # noqa: RUF001
 }
 _SYMBOLS = {word: symbol for symbol, words in _SPELLINGS.items() for word in words.split()}
-_ONE_UNIT = r"(?:[numckd]?(?:s|m|n|v|a|w|g|pa|hz|nm|bar|l)|°[cf]?|%|min"
+_ONE_UNIT = (
+    r"(?:[numckd]?(?:s|m|n|v|a|w|g|pa|hz|nm|bar|l)|°[cf]?|%|min"
     r"|in|rev|rpm|lbf?|psi|db|deg|rad|counts?|ft|ohm|lsb|vrms)"
+)
 _UNIT = re.compile(rf"(?:1|{_ONE_UNIT}2?)(?:[/-]{_ONE_UNIT}2?)*")
 
 
