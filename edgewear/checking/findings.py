@@ -169,9 +169,7 @@ def _too_few(dataset: Dataset) -> Iterator[Finding]:
         else:
             useful += 1
     if useful < FEWEST_TOOLS:
-        message = (
-            f"too few tools to learn from: {useful}; a score on an unseen tool needs {FEWEST_TOOLS} or more"
-        )
+        message = f"{useful} can be learnt from, and a score on an unseen tool needs {FEWEST_TOOLS} or more"
         yield Finding("too few tools", message)
 
 

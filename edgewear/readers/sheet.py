@@ -2,6 +2,7 @@
 
 import math
 import re
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -129,11 +130,12 @@ def _workbook(path: Path) -> dict[str, list[list[str]]]:
         return re.sub(r"\.0$", "", repr(cell)) if isinstance(cell, float) else " ".join(str(cell).split())
 
     check_archive(path)
+    warnings.filterwarnings(
+        "ignore", ".*load_merged_cells"
+    )  # not used here, and older versions lack the switch
     try:
         with CalamineWorkbook.from_path(str(path)) as book:
-            sheets = {
-                name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names
-            }
+            sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
     except CalamineError as error:
         raise InputError(f"{path}: cannot be read as a workbook: {error}") from error
     if any(sheet.end and (sheet.end[0] + 1) * (sheet.end[1] + 1) > MOST_CELLS for sheet in sheets.values()):

@@ -31,6 +31,8 @@ class Array:
 
 
 def signals_in(branch: Mapping[str, Any], request: Request) -> list[Signal]:
+    if (wanted := request.options.group) in branch:  # a struct array may have an element for every pass
+        branch = {name: node for name, node in branch.items() if name == wanted or not name.endswith(")")}
     return list(_walk(branch, (), None, request))
 
 
