@@ -22,7 +22,7 @@ CONVLSTM = OnWaveforms(
 
 def _adapted(of: NetworkRecipe) -> NetworkRecipe:
     """docs/networks.md measures each of these changes."""
-    schedule = Schedule(batch=32, epochs=40, rate=0.003, decay=0.93, l2=1e-4, noise=0.5)
+    schedule = Schedule(batch=32, epochs=40, rate=0.003, decay=0.93, l2=1e-4, noise=1.0)
     return replace(of, schedule=schedule, validation="none", adapted=True, tracked=True)
 
 
