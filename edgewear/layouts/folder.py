@@ -162,8 +162,9 @@ def condition_reader(sheet: Sheet, name: str) -> Callable[[Row], float | str | N
 
 
 def _is_quantity(cell: str) -> bool:
-    number, _, unit = cell.partition(" ")
-    return is_number(number) and is_unit(unit)
+    """`0.25 mm` and `0.25mm` are; the steel `316L` is not."""
+    match = re.fullmatch(r"[\d.,]+( \D+|\D{2,})", cell)
+    return bool(match and is_unit(match[1]))
 
 
 def _ending(sheet: Sheet, rows: list[Row]) -> str | None:

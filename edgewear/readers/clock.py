@@ -32,11 +32,15 @@ def time_unit(name: str, unit: str) -> str | None:
     return unit if is_named else None
 
 
+def may_be_time(name: str, unit: str) -> bool:
+    return unit_key(unit) in SECONDS or "time" in words(name) or time_unit(name, unit) is not None
+
+
 def is_time(name: str, unit: str, start: Callable[[], np.ndarray]) -> bool:
     """By its name or, where that only hints, by its first values: `T` may be a torque."""
     if time_unit(name, unit) is not None and name.lower() != "t":
         return True
-    if not (unit_key(unit) in SECONDS or "time" in words(name) or time_unit(name, unit) is not None):
+    if not may_be_time(name, unit):
         return False
     steps = np.diff(start().astype(np.float64))
     return bool((steps >= 0).all() and steps.any())

@@ -7,6 +7,7 @@ import math
 import re
 from array import array
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -21,7 +22,7 @@ from edgewear.readers.options import Request
 from edgewear.readers.signals import Signal, assemble
 from edgewear.readers.table import Layout, Row
 from edgewear.readers.text import read_text
-from edgewear.recording import Recording
+from edgewear.recording import Recording, match_channels
 
 _CLOCK_TIME = r"(\d{1,2}):(\d\d):(\d\d(?:[.,]\d+)?)"
 
@@ -65,6 +66,11 @@ def read_columns(
     kinds = [
         _kind([cells[i] for cells in sample if cells[i]], label) for i, label in enumerate(layout.labels)
     ]
+    with suppress(InputError):  # a fault in a column that nobody asked for is no fault
+        asked = match_channels([name for name, _ in layout.columns], request.channels, path)
+        for i, (name, unit) in enumerate(layout.columns):
+            if asked and i not in asked and not clock.may_be_time(name, unit) and kinds[i] == "number":
+                kinds[i] = "remark"
     numeric = [i for i, kind in enumerate(kinds) if kind == "number"]
 
     def rows() -> Iterator[Row]:

@@ -6,16 +6,15 @@ Recordings, passes.csv and wear sheets all come through here.
 import csv
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache
 from itertools import islice, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
 from edgewear.errors import InputError
 from edgewear.names import is_unit, split_unit, unit_key, words
-from edgewear.readers import clock
+from edgewear.readers import clock, commas
 from edgewear.readers.numbers import is_number
 from edgewear.readers.options import MOST_CHANNELS, advice
 
@@ -57,16 +56,18 @@ def sniff(text: str, path: Path, decimal: str | None, known: HeaderScore | None 
     rows = takewhile(lambda row: row.line <= len(head), split(text, separator, path))
     layout = lay_out(list(rows), path, known)
     layout = replace(layout, separator=separator)
-    if separator != "," or not (row := _first_split_number(layout)):
+    if separator != "," or decimal == ".":
+        return layout
+    width = len(layout.labels) if any(layout.labels) else None
+    if (first := commas.first_split_row([row.cells for row in layout.sample], width)) is None:
         return layout
     if decimal == ",":
-        count = len(layout.labels) if any(layout.labels) else (len(layout.labels) + 1) // 2
-        return replace(layout, labels=layout.labels[:count], units=layout.units[:count], split_numbers=True)
-    if decimal == ".":
-        return layout
-    count_of = f"has {len(row.cells)} values, but the header has {len(layout.labels)}; " * any(layout.labels)
+        width = width or (len(layout.labels) + 1) // 2
+        return replace(layout, labels=layout.labels[:width], units=layout.units[:width], split_numbers=True)
+    row = layout.sample[first]
+    ragged = f"has {len(row.cells)} values, but the header has {width}; " if width else ""
     raise InputError(
-        f"{path}, line {row.line}: {count_of}the comma seems to be both the separator and the decimal mark, "
+        f"{path}, line {row.line}: {ragged}the comma seems to be both the separator and the decimal mark, "
         f"which is ambiguous. If it is, {advice('decimal', ',')}, or export with semicolons"
     )
 
@@ -134,7 +135,9 @@ def body(layout: Layout, rows: Iterable[Row], path: Path | str, whole: Collectio
         if len(cells) > width:
             cells = cells[:width] + _trimmed(cells[width:])
         if layout.split_numbers and width < len(cells) <= 2 * width:
-            cells = _rejoin(cells, width, tuple(whole), f"{path}, line {row.line}")
+            if not (cells := commas.rejoined(cells, width, tuple(whole)) or []):
+                cause = "there is no one way to tell its decimal commas from its separators"
+                raise InputError(f"{path}, line {row.line}: {cause}; export with semicolons")
         if len(cells) != width:
             usual = "the header has" if any(layout.labels) else "other rows have"
             raise InputError(f"{path}, line {row.line}: has {len(cells)} values, but {usual} {width}")
@@ -239,41 +242,6 @@ def _is_units(cells: list[str]) -> bool:
     units = sum(is_unit(cell) or not words(cell) or cell[0] + cell[-1] in ("[]", "()") for cell in filled)
     repeats = len(set(filled)) < len(filled)  # as units do, and names cannot
     return (repeats or 2 * units >= len(filled)) and not any(map(is_number, filled))
-
-
-def _first_split_number(layout: Layout) -> Row | None:
-    """A row that suggests `0,25` was cut into `0` and `25`."""
-    rows, width = layout.sample, len(layout.labels)
-    if any(layout.labels):
-        suspects = [row for row in rows if len(_trimmed(row.cells)) > width]
-        pattern = r"(?:^|,)-?\d+,\d+(?:[eE][-+]?\d+)?(?:,|$)"
-    else:
-        suspects, pattern = rows, r"(?:^|,)(?:-0,\d|-?\d+,0\d+(?:,|$))"
-    found = next((row for row in suspects if re.search(pattern, ",".join(row.cells))), None)
-    if found and not any("." in cell and is_number(cell) for row in rows for cell in row.cells):
-        return found
-    return None
-
-
-def _rejoin(cells: list[str], width: int, whole: tuple[int, ...], place: str) -> list[str]:
-    """Put split numbers together again, where there is only one way to."""
-    line = "\0".join(cells)
-    # Where some numbers have no fraction, the writer drops zero fractions, so a lone 0 is not one.
-    for fraction in (r"\d+",) if len(cells) == 2 * width else (r"(?!0\b)\d+", r"\d+"):
-        early, late = (_row_pattern(width, whole, fraction, order).fullmatch(line) for order in ("", "?"))
-        if early and late and early.groups() == late.groups():
-            return [cell.replace("\0", ",") for cell in early.groups()]
-    raise InputError(
-        f"{place}: there is no one way to tell its decimal commas from its separators; export with semicolons"
-    )
-
-
-@cache
-def _row_pattern(width: int, whole: Sequence[int], fraction: str, order: str) -> re.Pattern[str]:
-    number = (
-        rf"([-+]?(?:0|[1-9]\d*)(?:\x00{fraction}(?:[eE][-+]?\d+)?)?{order}|(?![-+]?\d+(?:\x00|$))[^\x00]*)"
-    )
-    return re.compile(r"\x00".join(r"([^\x00]*)" if i in whole else number for i in range(width)))
 
 
 def _uncommented(cells: list[str]) -> list[str]:

@@ -206,6 +206,7 @@ def test_channels_go_by_position_only_where_they_have_no_names(read):
         read(lines(ROWS), channels="ab")
     with pytest.raises(InputError, match="has no channel 'fz'; it has fx, fy, Stoß"):
         read(lines([NAMES, *ROWS]), channels=["fx", "fy", "fz"])
+    assert read("a,b\n1,nan\n2,\n", channels="a").samples.tolist() == [[1, 2]]
     assert read(lines([["# fx", "fy [N]", "fz (kN)"], *ROWS])).units == ("", "N", "kN")
 
 
