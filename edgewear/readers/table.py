@@ -135,9 +135,11 @@ def body(layout: Layout, rows: Iterable[Row], path: Path | str, whole: Collectio
         if len(cells) > width:
             cells = cells[:width] + _trimmed(cells[width:])
         if layout.split_numbers and width < len(cells) <= 2 * width:
-            if not (cells := commas.rejoined(cells, width, tuple(whole)) or []):
+            joined = commas.rejoined(cells, width, tuple(whole))
+            if joined is None:
                 cause = "there is no one way to tell its decimal commas from its separators"
                 raise InputError(f"{path}, line {row.line}: {cause}; export with semicolons")
+            cells = joined
         if len(cells) != width:
             usual = "the header has" if any(layout.labels) else "other rows have"
             raise InputError(f"{path}, line {row.line}: has {len(cells)} values, but {usual} {width}")
