@@ -31,8 +31,8 @@ arm "${install[@]}" --no-deps --force-reinstall "$work"/dist/edgewear-*.whl
 arm "${install[@]}" "$work"/dist/edgewear-*.whl "${pins[@]}"
 arm - <<'PYTHON'
 import importlib.util, platform, sys
-import numpy, onnxruntime
 import cuda.bindings.runtime, edgewear_runtime.service
+import numpy, onnxruntime
 
 print(platform.machine(), "Python", platform.python_version(), "NumPy", numpy.__version__,
       "onnxruntime", onnxruntime.__version__)

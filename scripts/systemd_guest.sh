@@ -38,7 +38,8 @@ edgewear-runtime --config /etc/edgewear/edgewear.toml --state-dir /var/lib/edgew
 edgewear systemd --install
 systemctl daemon-reload && systemctl enable --now edgewear
 expect "started" "$(unit ActiveState)" active
-expect "its own user" "$(systemd-run --quiet --pipe id -nu "$(stat -c %u "/proc/$(unit MainPID)")")" edgewear
+expect "its own user" "$(unit User) $(stat -c %u "/proc/$(unit MainPID)")" "edgewear $(unit UID)"
+[ "$(unit UID)" != 0 ]
 systemd-analyze security edgewear --threshold=20 --no-pager | tail -1
 play
 await "passes served" "1 $passes" estimate '"\(.life) \(.pass)"'

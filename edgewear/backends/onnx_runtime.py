@@ -1,8 +1,13 @@
 """onnxruntime on the CPU."""
 
-import onnxruntime
+import os
 
 from edgewear.estimator import Run
+
+# Unless told before it loads, onnxruntime keeps a device id in the home folder and reports use to Microsoft.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+import onnxruntime
 
 
 def load(model: bytes) -> Run:

@@ -1,13 +1,16 @@
 import dataclasses
 import json
+import os
+import subprocess
+import sys
 import time
 
 import numpy as np
-import onnxruntime
 import pytest
 
 from edgewear import backends
 from edgewear.backends import onnx_runtime, open_backend
+from edgewear.backends.onnx_runtime import onnxruntime
 from edgewear.backends.selftest import self_test
 from edgewear.errors import InputError
 from edgewear_export.release import export
@@ -58,6 +61,13 @@ def test_every_failure_is_an_input_error(loaded, capfd):
     with pytest.raises(InputError, match="the back ends are auto, onnxruntime, tensorrt"):
         open_backend(loaded, "cuda")
     assert capfd.readouterr() == ("", "")
+
+
+def test_onnxruntime_starts_no_telemetry(bundle, tmp_path):
+    environment = {key: value for key, value in os.environ.items() if key != "ORT_DISABLE_TELEMETRY"}
+    environment |= {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
+    subprocess.run([sys.executable, "-m", "edgewear", "bench", bundle], env=environment, check=True)
+    assert not list(tmp_path.rglob("Microsoft"))  # where it would keep its device id
 
 
 def test_auto_takes_the_fastest_that_passes_and_says_why(loaded, monkeypatch):
