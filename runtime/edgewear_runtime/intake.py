@@ -234,6 +234,7 @@ class Intake:
             if len(self.stations) >= limits.machines:
                 raise Refusal("too_many_machines", f"{limits.machines} machines are served already")
             self.stations[name] = station
+            self.inbox.most_bytes = limits.inbox_mb * 1e6 * (1 + len(self.stations) / 8)
             for each in self.stations.values():
                 each.assembler.budget_bytes = limits.history_mb * 1e6 / len(self.stations)
         return station
