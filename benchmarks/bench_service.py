@@ -76,7 +76,8 @@ def subscriber(url: str, kind: str) -> None:
         elif kind == "plain" and json.loads(payload)["type"] == "pass_start":
             kept[machine] = []
         elif machine in kept:
-            features = twins.features(np.hstack(kept.pop(machine))[:, WINDOW], RATE_HZ)
+            window = np.hstack(kept.pop(machine))[:, WINDOW]
+            features = [list(twins.features(channel, RATE_HZ, "db3").values()) for channel in window]
             with torch.no_grad():
                 wear = network(torch.tensor(features, dtype=torch.float32).ravel()).item()
             client.publish(topics.wear(machine, "T"), json.dumps({"wear_um": wear}), qos=1, retain=True)
@@ -133,7 +134,7 @@ def latency_ms(bundle: Path, kind: str, recording: np.ndarray, others: int) -> n
             time.sleep(0.03)  # in real time there would be no backlog of frames
             start = time.perf_counter()
             mill.event("pass_end", sample=mill.position)
-            times.append(heard.get(timeout=60) - start)
+            times.append(heard.get(timeout=20) - start)
     return 1000 * np.percentile(times[5:], [50, 99])
 
 

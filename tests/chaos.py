@@ -1,5 +1,6 @@
 """Plays a simulated machine through Mosquitto while the service, the broker and their connection fail."""
 
+import difflib
 import json
 import random
 import select
@@ -129,15 +130,14 @@ def play(bundle, channels, recordings, folder, lives, faults=(), seed=0):
 def verify(heard, clean):
     """Nothing lost, doubled or out of order, and nothing `good` that differs. Returns what was seen."""
     once = list({json.dumps(estimate): estimate for estimate in heard}.values())  # QoS 1 may deliver twice
-    assert [(e["life"], e["pass"], e["cause"]) for e in once] == [
-        (e["life"], e["pass"], e["cause"]) for e in clean
-    ]
+    expected, got = ([f"{e['life']} {e['pass']} {e['cause']}" for e in run] for run in (clean, once))
+    assert got == expected, "\n".join(difflib.unified_diff(expected, got, lineterm=""))
     damaged, tally = set(), Counter(estimates=len(once), delivered_again=len(heard) - len(once))
-    for got, expected in zip(once, clean, strict=True):
-        if got["quality"] == "bad":
-            damaged.add(got["life"])
+    for faulty, sound in zip(once, clean, strict=True):
+        if faulty["quality"] == "bad":
+            damaged.add(faulty["life"])
             tally["bad"] += 1
-        elif got["quality"] == "good" and got["life"] not in damaged:
-            assert got | {"time": None} == expected | {"time": None, "quality": "good", "reasons": []}
+        elif faulty["quality"] == "good" and faulty["life"] not in damaged:
+            assert faulty | {"time": None} == sound | {"time": None, "quality": "good", "reasons": []}
             tally["compared"] += 1
     return tally
