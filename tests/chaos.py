@@ -73,7 +73,8 @@ def play(bundle, channels, recordings, folder, lives, faults=(), seed=0):
             heard.append(json.loads(message.payload))
 
     def start():
-        flags = ["--bundle", bundle, "--broker", wire.url, "--state-dir", folder / "state"]
+        (config := folder / "edgewear.toml").write_text(f"broker.url = '{wire.url}'\nlimits.wait_s = 1")
+        flags = ["--config", config, "--bundle", bundle, "--state-dir", folder / "state"]
         return subprocess.Popen([sys.executable, "-m", "edgewear_runtime", *flags], stderr=log)
 
     def inflict(fault):

@@ -57,13 +57,13 @@ class Clock:
 
 
 class Gateway:
-    def __init__(self, machine: Machine, next_sample: int | None = None) -> None:
-        """`next_sample` is where the stream stood before a restart."""
+    def __init__(self, machine: Machine, next_sample: int | None, values: dict[str, str | bool]) -> None:
+        """`next_sample` and `values` are as they stood before a restart. `values` is kept up to date."""
         self.machine, self.shape = machine, machine.samples
         self.clocks: dict[str | None, Clock] = {}
         self.first_sample = 0 if next_sample is None else next_sample + 1  # the gap spoils an open pass
         self.partial: dict[int, dict[str, Frame]] = {}
-        self.values: dict[str, str | bool] = {}
+        self.values = values
 
     def interrupt(self) -> None:
         """Messages were lost. Counting cannot show that, so start again after a gap."""

@@ -110,6 +110,7 @@ class Intake:
             sign()
         self.unsigned.clear()
         self.link.acknowledge()
+        self.store.checkpoint()
         return True
 
     def refuse(self, machine: str, refusal: Refusal, event: Event | None = None) -> None:
@@ -176,8 +177,9 @@ class Intake:
                 self._add_event(name, self._admit(name, station), event, now)
             else:
                 found = station.gateway.value_events(pattern, message.payload, message.retained)
+                self._admit(name, station).assembler.changed = True
                 for each in found:
-                    self._admit(name, station).assembler.add_event(each, now)
+                    station.assembler.add_event(each, now)
         except Refusal as refusal:
             self.refuse(name, refusal, event)
         # Frames that nothing waits for need only be looked at once a turn.
@@ -225,7 +227,7 @@ class Intake:
         progress = msgspec.json.decode(saved, type=Progress) if saved else Progress()
         need = partial(self.need, name)
         assembler = Assembler(progress, need, settings.passes, self.config.limits, now)
-        return Station(Gateway(settings, progress.newest), assembler, now)
+        return Station(Gateway(settings, progress.newest, progress.values), assembler, now)
 
     def _admit(self, name: str, station: Station) -> Station:
         """Only a message that makes sense earns its machine a place."""

@@ -28,33 +28,33 @@ class Pacer:
 
     def __init__(self) -> None:
         self.heard = threading.Condition()
-        self.answers: Counter[str] = Counter()  # estimates from a service, replies from a capture
-        self.sizes: list[int] = []
-        self.patience_s = PROBE_S
+        self.answers: Counter[str] = (
+            Counter()
+        )  # passes answered by a service's estimates, and a capture's replies
+        self.sizes: list[int] = []  # of the passes sent
+        self.patience_s = PROBE_S  # 0 once nobody has answered
 
     def hear(self, message: MQTTMessage) -> None:
-        kind = message.topic.rpartition("/")[2]
+        kind, payload = message.topic.rpartition("/")[2], message.payload
         with self.heard:
-            if b'"state":"online"' in message.payload or (kind != "status" and not message.retain):
-                self.patience_s = self.patience_s and PATIENCE_S if kind == "status" else PATIENCE_S
-                self.answers[kind] += (
-                    b'"cause":"pass"' in message.payload or b'"id":"pass-' in message.payload
-                )
+            if kind != "status" and not message.retain:
+                self.patience_s = PATIENCE_S
+                self.answers[kind] += b'"cause":"pass"' in payload or b'"id":"pass_' in payload
                 self.heard.notify()
+            elif self.patience_s and b'"state":"online"' in payload:
+                self.patience_s = PATIENCE_S
 
     def wait_for_room(self, size: int) -> None:
-        def has_room() -> bool:
-            answered = min((count for kind, count in self.answers.items() if kind != "status"), default=0)
-            unanswered = self.sizes[answered:]
-            return not unanswered or (len(unanswered) < AHEAD_PASSES and sum(unanswered) < AHEAD_BYTES)
-
         with self.heard:
-            while self.patience_s and not has_room():
+            while self.patience_s and not self._has_room():
                 if not self.heard.wait(self.patience_s):
-                    self.patience_s = 0  # nobody is answering
-                    self.answers.clear()
-                    self.sizes.clear()
-            self.sizes += [size] if self.patience_s else []
+                    self.patience_s, self.answers, self.sizes = 0, Counter(), []
+            if self.patience_s:
+                self.sizes.append(size)
+
+    def _has_room(self) -> bool:
+        unanswered = self.sizes[min(self.answers.values(), default=0) :]
+        return len(unanswered) < AHEAD_PASSES and sum(unanswered) < AHEAD_BYTES
 
 
 class Sender:
@@ -97,33 +97,24 @@ def replay(
     longest = MOST_FRAME_VALUES // len(dataset.channels)
     length = max(int(min(dataset.rate_hz * FRAME_S * speed, longest)), 16) if speed else longest
 
-    with broker.session(
-        [topics.wear(machine, "+"), topics.replies(machine), topics.status("+")], pacer.hear
-    ) as client:
-        sender, due = Sender(client, broker.url), time.monotonic()
+    answers = [topics.wear(machine, "+"), topics.replies(machine), topics.status("+")]
+    with broker.session(answers, pacer.hear) as client:
+        sender, due, ended = Sender(client, broker.url), time.monotonic(), None
 
-        def send(kind: Type, tool: str, **fields: Any) -> None:
-            event_id = f"{kind.partition('_')[0]}-{uuid.uuid4().hex}"
-            event = Event(event_id, kind, position, tool, stream, **fields)
+        def send(kind: Type, **fields: Any) -> None:
+            event = Event(f"{kind}-{uuid.uuid4().hex}", kind, position, tool, stream, **fields)
             sender.send(topics.events(machine), msgspec.json.encode(event))
 
         for life in dataset.lives:
-            tool, ended = pocket or life.tool, None
-            if pocket and life is not dataset.lives[0]:
-                ended = dataset.lives[dataset.lives.index(life) - 1].ended
-            send("tool_replaced", tool, ended=ended if labels and ended != "running" else None)
-            send("tool_selected", tool)
+            tool = pocket or life.tool
             for each in progress(life.passes, life.tool):
                 with np.errstate(over="ignore"):
                     samples = dataset.recording(each).samples.astype(np.float32)
                 pacer.wait_for_room(samples.nbytes * (5 if as_json else 1))
-                send(
-                    "pass_start",
-                    tool,
-                    number=each.number,
-                    conditions=each.conditions,
-                    operation=each.operation,
-                )
+                if each is life.passes[0]:
+                    send("tool_replaced", ended=ended)
+                    send("tool_selected")
+                send("pass_start", number=each.number, conditions=each.conditions, operation=each.operation)
                 for offset in range(0, samples.shape[1], length):
                     part = samples[:, offset : offset + length]
                     if speed:
@@ -132,8 +123,9 @@ def replay(
                     frame = frames.Frame(position, dataset.channels, part, dataset.rate_hz, stream)
                     sender.send(topics.samples(machine), encode(frame))
                     position = frame.stop
-                send("pass_end", tool)
+                send("pass_end")
                 if labels and each.wear_um is not None:
-                    send("wear_measured", tool, wear_um=each.wear_um)
+                    send("wear_measured", wear_um=each.wear_um)
+            ended = life.ended if labels and pocket and life.ended != "running" else None
         sender.settle()
     return sum(len(life.passes) for life in dataset.lives)

@@ -82,21 +82,18 @@ class Service:
             link.start()
             while self.running:
                 self._turn(min(TICK_S, (systemd.watchdog_interval_s() or TICK_S * 2) / 2))
-            systemd.notify("STOPPING=1")
-            deadline = time.monotonic() + DRAIN_S
-            while (
-                time.monotonic() < deadline
-                and (self.intake.inbox.size > 1e6 or self.store.outbox_count)
-                and link.ready
-            ):
-                self._turn(0.05)
-            while time.monotonic() < deadline and self.intake.inbox.queues:
-                self._turn(0)
-            self.intake.commit(everything=True)
-            self.report.update(self._facts(), [])
-            self.report.stop()
-            self.intake.outbox.settle()
-            self.store.commit()
+            self._wind_down()
+
+    def _wind_down(self) -> None:
+        systemd.notify("STOPPING=1")
+        intake, deadline = self.intake, time.monotonic() + DRAIN_S
+        while time.monotonic() < deadline and (
+            intake.inbox.queues or (intake.link.ready and self.store.outbox_count)
+        ):
+            self._turn(0.05)
+        intake.commit(everything=True)
+        self.report.update(self._facts(), [])
+        self.report.stop()
 
     def stop(self) -> None:
         """Safe in a signal handler, as is `reload`."""
@@ -125,11 +122,8 @@ class Service:
 
     def _score(self, machine: str, step: Pass | ToolEvent, due_at: float) -> None:
         models, tools = self.models, self.tools.setdefault(machine, set())
-        if (
-            isinstance(step, Pass)
-            and machine in self.finishing
-            and self.finishing[machine][0].event is step.start
-        ):
+        finishing = self.finishing.get(machine)
+        if finishing and isinstance(step, Pass) and finishing[0].event is step.start:
             models = self.finishing.pop(machine)[1]
         model = models.of(machine, step.tool)
         if not model:

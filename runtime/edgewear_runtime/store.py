@@ -8,7 +8,7 @@ import fcntl
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from edgewear.errors import InputError
 
 VERSION = 1
 RETRY_S = 0.5
+CHECKPOINT_COMMITS = 64
 MOST_UNSAVED_BYTES = 64 << 20
 MOST_EVENT_IDS = 5_000_000
 SCHEMA = f"""
@@ -55,7 +56,7 @@ class Store:
         self.outbox_count, self.outbox_bytes = totals
         self.unsaved: list[tuple[str, tuple]] = []
         self.failure: str | None = None
-        self.retry_at = 0.0
+        self.retry_at, self.commits = 0.0, 0
 
     def close(self) -> None:
         self.db.close()
@@ -79,8 +80,15 @@ class Store:
             ):
                 raise InputError(f"{self.path}: cannot be written: {error}") from error
             return False
-        self.unsaved, self.failure = [], None
+        self.unsaved, self.failure, self.commits = [], None, self.commits + 1
         return True
+
+    def checkpoint(self) -> None:
+        """Fold the log in now and then, once estimates have gone out. SQLite would do it within a commit."""
+        if self.commits >= CHECKPOINT_COMMITS:
+            self.commits = 0
+            with suppress(sqlite3.OperationalError):  # the next commit reports a full disk
+                self.db.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
     def _begin(self) -> None:
         """Open the transaction, with the writes of any that failed."""

@@ -34,6 +34,7 @@ class Progress(msgspec.Struct):
     waiting: list[Mark] = []
     open: OpenPass | None = None
     end_owed: bool = False  # a pass was closed early, and its own pass_end may still come
+    values: dict[str, str | bool] = {}  # the last plain values heard, so that a repeat is no edge
     program: Program = msgspec.field(default_factory=Program)
 
 

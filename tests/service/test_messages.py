@@ -32,7 +32,7 @@ def config(tmp_path):
 
 @pytest.fixture
 def gateway(config):
-    return lambda text: Gateway(config(f"[machines.m]\nrate_hz = 1000\n{text}").machines["m"])
+    return lambda text: Gateway(config(f"[machines.m]\nrate_hz = 1000\n{text}").machines["m"], None, {})
 
 
 def test_the_binary_layout_is_the_documented_one():
