@@ -5,9 +5,8 @@ from collections.abc import Collection
 from functools import cache
 
 import numpy as np
-import scipy.fft
 
-from edgewear import kernels
+from edgewear import fourier, kernels
 from edgewear.errors import InputError
 from edgewear.kernels import BANDS, MAX, MEDIAN, MIN, NAMES, PINNED, SPECTRUM
 
@@ -50,7 +49,7 @@ def measure(
         if bands:
             kernels.bands(work, *_filters(wavelet, dtype), out)
         if spectrum:
-            kernels.spectrum(scipy.fft.rfft(work), n, float(rate_hz), out)
+            kernels.spectrum(fourier.rfft(work), n, float(rate_hz), out)
         if median:
             out[:, MEDIAN] = _median(x, work[:rows])
     result[~np.isfinite(result[:, kernels.RANGE])] = np.nan
