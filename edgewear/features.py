@@ -51,18 +51,11 @@ def measure(
         if spectrum:
             kernels.spectrum(fourier.rfft(work), n, float(rate_hz), out)
         if median:
-            out[:, MEDIAN] = _median(x, work[:rows])
+            kernels.medians(x, out)
+            for row in np.flatnonzero(np.isnan(out[:, MEDIAN])):
+                out[row, MEDIAN] = np.median(x[row])
     result[~np.isfinite(result[:, kernels.RANGE])] = np.nan
     return result[:, columns], result[:, PINNED]
-
-
-def _median(x: np.ndarray, work: np.ndarray) -> np.ndarray:
-    """One partition and a maximum: several times as fast as np.median, which partitions at two places."""
-    n = x.shape[1]
-    work[:] = x
-    work.partition(n // 2, axis=1)
-    upper = work[:, n // 2].astype(np.float64)
-    return upper if n % 2 else (upper + work[:, : n // 2].max(axis=1)) / 2
 
 
 @cache

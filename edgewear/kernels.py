@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numba.extending
 import numpy as np
 
 TIME = (
@@ -29,7 +30,9 @@ MEAN, PINNED = len(NAMES), len(NAMES) + 1  # working columns after the features
 COLUMNS = len(NAMES) + 2
 
 POWER_FLOOR = 1e-14  # of the mean power: in the flatness, a bin below this holds only rounding error
-BLOCK = 512  # the product of this many mantissas fits a float64
+BLOCK = 512  # values summed or multiplied in one go: few enough to lose no precision, and not to overflow
+TINY = 1e-37  # a smaller range has no reciprocal in float32, and counts as flat
+PROBES, FEW = 12, 24  # see `medians`
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -50,27 +53,30 @@ def moments(samples: np.ndarray, centred: np.ndarray, out: np.ndarray) -> None:
         high, low = row[MAX], row[MIN]
         peak, span = max(high, -low), high - low
 
-        total = absolute = root = 0.0
-        for i in range(n):
-            total += x[i]
-            absolute += abs(x[i])
-            root += np.sqrt(abs(x[i]))
+        real = x.dtype.type  # short sums in the input's own type fill twice the lanes if that is float32
+        top, bottom, middle = real(high), real(low), real(high / 2 + low / 2)
+        shrink = real(1 / span if span > TINY else 0.0)
+
+        absolute = root = total = 0.0
+        for start in range(0, n, BLOCK):
+            block, a, r, t = x[start : start + BLOCK], real(0), real(0), real(0)
+            for i in range(len(block)):
+                a, r, t = a + abs(block[i]), r + np.sqrt(abs(block[i])), t + difference(block[i], middle)
+            absolute, root, total = absolute + a, root + r, total + t
         crossings = pinned = np.int32(0)
-        top, bottom = x.dtype.type(high), x.dtype.type(low)
         for i in range(n - 1):
             crossings = np.int32(crossings + ((x[i] < 0) != (x[i + 1] < 0)))
             pinned = np.int32(pinned + (((x[i] == top) | (x[i] == bottom)) & (x[i] != 0)))  # 0 is idle
 
-        mean = total / n if span > 0 else high
-        shrink = 1 / span if span > 0 else 0.0
+        mean, excess = middle + total / n, real(total / n)
         m2 = m3 = m4 = 0.0
-        for i in range(n):
-            d = (x[i] - mean) * shrink
-            unit[i] = d
-            square = d * d
-            m2 += square
-            m3 += square * d
-            m4 += square * square
+        for start in range(0, n, BLOCK):
+            block, copy = x[start : start + BLOCK], unit[start : start + BLOCK]
+            s2 = s3 = s4 = real(0)
+            for i in range(len(block)):
+                d = copy[i] = difference(difference(block[i], middle), excess) * shrink
+                s2, s3, s4 = s2 + d * d, s3 + d * d * d, s4 + (d * d) * (d * d)
+            m2, m3, m4 = m2 + s2, m3 + s3, m4 + s4
         m2, m3, m4 = m2 / n, m3 / n, m4 / n
 
         variance = m2 * span * span
@@ -82,6 +88,72 @@ def moments(samples: np.ndarray, centred: np.ndarray, out: np.ndarray) -> None:
         row[14], row[15] = ratio(peak, rms), ratio(peak, root_amplitude)
         row[16], row[17] = ratio(m3, m2 * math.sqrt(m2)), ratio(m4, m2 * m2)
         row[MEAN], row[PINNED] = mean, pinned / n
+
+
+def _difference(context: Any, a: Any, b: Any) -> Any:
+    return a(a, b), lambda context, builder, signature, values: builder.fsub(*values, flags=["nsz"])
+
+
+# `a - b`, rounded on the spot: fastmath would regroup it with its neighbours, and lose a small result.
+difference: Any = numba.extending.intrinsic(_difference)
+
+
+@kernel
+def medians(samples: np.ndarray, out: np.ndarray) -> None:
+    """Closes in on the middle by counting, which vectorises where sorting does not. Follows `moments`.
+
+    Leaves NaN where a lumpy distribution keeps more than a few different values in the running.
+    """
+    n = samples.shape[1]
+    for c in range(samples.shape[0]):
+        x, row, real = samples[c], out[c], samples.dtype.type
+        if not 0 < row[RANGE] < math.inf:
+            row[MEDIAN] = row[MAX]
+            continue
+        # `under` samples lie below `low`, and `through` below `high`; the middle ones lie between.
+        low, high, under, through = real(row[MIN]), real(math.inf), 0, n
+        guess, stride = row[MEAN], 2.5 * math.sqrt(row[VARIANCE]) / n  # between neighbours, if Gaussian
+        for _ in range(PROBES):
+            below = count_between(x, real(-math.inf), real(guess))
+            if below <= (n - 1) // 2:
+                low, under = real(guess), below
+            elif below > n // 2:
+                high, through = real(guess), below
+            if through - under <= FEW:
+                break
+            if under and through < n:
+                stride = (high - low) / (through - under)
+            aim = n / 2 + (FEW / 4 if through - n / 2 > n / 2 - under else -FEW / 4)  # at the looser end
+            guess += (aim - below) * stride
+            if not low < guess < min(high, row[MAX]):
+                guess = low / 2 + min(high, row[MAX]) / 2
+
+        middle, found = np.empty(through - under + 1, x.dtype), 0
+        for start in range(0, n, 64):
+            block = x[start : start + 64]
+            if count_between(block, low, high):
+                for value in block:
+                    middle[found] = value
+                    found += (low <= value) & (value < high)
+        middle, lower, upper = middle[:found], low, low
+        if count_between(middle, middle[0], np.nextafter(middle[0], high)) == found:  # a coarse converter
+            lower = upper = middle[0]
+        elif found <= 4 * FEW:
+            for value in middle:
+                rank = under + count_between(middle, low, value)
+                lower = max(lower, value) if rank <= (n - 1) // 2 else lower
+                upper = max(upper, value) if rank <= n // 2 else upper
+        else:
+            lower = real(math.nan)
+        row[MEDIAN] = lower / 2 + upper / 2
+
+
+@kernel
+def count_between(x: np.ndarray, low: float, high: float) -> Any:
+    count = np.int32(0)
+    for i in range(len(x)):
+        count = np.int32(count + ((low <= x[i]) & (x[i] < high)))
+    return count
 
 
 @kernel

@@ -40,6 +40,22 @@ def test_features_agree_with_their_twins(length, channels, offset, scale, tone, 
     assert_agrees((noise + tone * np.sin(0.3 * np.arange(length)) + offset) * scale, dtype)
 
 
+@given(
+    length=st.integers(1, 3000),
+    shape=st.sampled_from(
+        [np.positive, np.round, np.sign, np.sin, lambda x: x**7, lambda x: x + 99 * (x > 0)]
+    ),
+    dtype=st.sampled_from(list(TOLERANCE)),
+    seed=st.integers(0, 1000),
+)
+def test_the_median_of_ties_gaps_and_tails(length, shape, dtype, seed):
+    noise = np.random.default_rng(seed).normal(0, 2, (4, length))
+    samples = shape(np.concatenate([noise, noise - np.median(noise, axis=1, keepdims=True)])).astype(dtype)
+    np.testing.assert_allclose(
+        extract(samples, RATE_HZ, names=["median"])[:, 0], np.median(samples, axis=1), rtol=1e-6
+    )
+
+
 @pytest.mark.parametrize("wavelet", ["db1", "sym8"])
 @pytest.mark.parametrize("length", [3, 1001])
 def test_other_wavelets(wavelet, length):
