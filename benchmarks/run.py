@@ -1,5 +1,6 @@
 """Runs every bench_*.py, or those named: `python benchmarks/run.py features`. Prints Markdown tables."""
 
+import os
 import subprocess
 import sys
 from importlib import import_module
@@ -7,6 +8,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 sys.path.append(str(HERE.parent / "tests"))  # the twins and the rig serve here too
+os.environ |= {"EDGEWEAR_CACHE": "off", "ORT_DISABLE_TELEMETRY": "1"}  # baselines import onnxruntime bare
 
 
 def show(name: str) -> None:

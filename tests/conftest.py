@@ -11,6 +11,7 @@ from edgewear.dataset import load_dataset
 from edgewear.simulate import simulate_dataset
 
 os.environ["EDGEWEAR_CACHE"] = "off"
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ.setdefault("EDGEWEAR_WORKERS", "1")  # pytest already runs a process on each core
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
