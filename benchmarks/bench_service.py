@@ -9,6 +9,7 @@ and holds its window and its history. A start is timed to the `online` status, w
 """
 
 import json
+import os
 import queue
 import subprocess
 import sys
@@ -89,7 +90,7 @@ def subscriber(url: str, kind: str) -> None:
 
 @contextmanager
 def child(*arguments: object) -> Iterator[psutil.Popen]:
-    env = {**psutil.Process().environ(), "PYTHONPATH": ":".join(sys.path)}
+    env = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), "ORT_DISABLE_TELEMETRY": "1"}
     command = [sys.executable, *map(str, arguments)]
     with psutil.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=env) as process:
         try:

@@ -35,9 +35,8 @@ class Levels(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             return blocks.std(axis=1) if self.statistic == "std" else np.abs(blocks.mean(axis=1))
 
     def only_idles(self, samples: np.ndarray) -> bool:
-        """Whether a channel shows no cutting, though it is alive."""
         level = self.of(samples)
-        return bool(len(level) and level.max() < self.off and samples.min() < samples.max())
+        return bool(len(level) and level.max() < self.off)
 
     def between_holds(self, samples: np.ndarray, pass_samples: int) -> np.ndarray | None:
         """If a pass is unusually long and idles in mid-cut, a mask of its other samples."""
@@ -46,7 +45,9 @@ class Levels(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         cutting = np.flatnonzero(self.of(samples) >= self.off) * self.block
         moving = np.ones(len(samples), bool)
         for index in np.flatnonzero(np.diff(cutting) > self.quiet + self.block):
-            moving[cutting[index] + self.block : cutting[index + 1]] = False
+            moving[cutting[index] : cutting[index + 1] + self.block] = (
+                False  # the blocks at its ends are mixed
+            )
         return None if moving.all() else moving
 
 

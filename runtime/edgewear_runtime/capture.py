@@ -4,9 +4,7 @@ import logging
 from contextlib import closing
 from pathlib import Path
 
-from edgewear.errors import InputError
 from edgewear_runtime.config import Config, Machine
-from edgewear_runtime.errors import Refusal
 from edgewear_runtime.intake import Intake
 from edgewear_runtime.models import Models
 from edgewear_runtime.passes import Need, Pass, ToolEvent
@@ -56,10 +54,7 @@ class Capture:
         return Need(levels=model.need.levels) if model else Need()
 
     def _record(self, machine: str, step: Pass | ToolEvent, due_at: float) -> None:
-        try:
-            self.recorder.take(machine, step, (self.config.machine(machine) or Machine()).passes.markers())
-        except InputError as error:
-            raise Refusal("not_recorded", str(error)) from error
+        self.recorder.take(machine, step, (self.config.machine(machine) or Machine()).passes.markers())
         if isinstance(step, Pass):
             self.passes += 1
             log.info("%s %s: recorded a pass of %d samples", machine, step.tool, step.length)

@@ -224,10 +224,17 @@ def credential(path: str | Path) -> str:
 
 def load_config(path: str | Path) -> Config:
     """Read a config. Its relative paths start from its own folder."""
+    place = str(path)
     try:
-        config = msgspec.toml.decode(Path(path).read_text("utf-8-sig"), type=Config)
+        tables = msgspec.toml.decode(Path(path).read_text("utf-8-sig"))
+        machines = tables.get("machines")
+        for name, table in machines.items() if isinstance(machines, dict) else ():
+            place = f"{path}, machine {name}"  # which msgspec's own message would leave out
+            msgspec.convert(table, Machine)
+        place = str(path)
+        config = msgspec.convert(tables, Config)
     except (msgspec.MsgspecError, InputError, UnicodeError, RecursionError) as error:
-        raise InputError(f"{path}: {error}") from error
+        raise InputError(f"{place}: {error}") from error
     folder = Path(path).absolute().parent
 
     def anchored(table: object, *keys: str) -> dict[str, str]:

@@ -10,9 +10,11 @@ from dataclasses import replace
 from datetime import datetime, timezone
 
 import msgspec
+import numpy as np
 
 from edgewear.estimate import Estimate
 from edgewear.estimator import LifeState
+from edgewear.screening import signature
 from edgewear.sensing import Cut
 from edgewear_runtime.errors import Refusal
 from edgewear_runtime.journal import Entry, Journal
@@ -52,13 +54,19 @@ class Tool:
     def _observed(self, step: Pass) -> Entry:
         sensing, start = self.model.estimator.spec.sensing, step.start
         window, reasons, levels = step.window, step.reasons, self.model.need.levels
+        row, idles = sensing.channels.index(levels.channel) if levels else 0, False
         if window is not None and levels:
-            row = window[sensing.channels.index(levels.channel)]
-            if levels.only_idles(row):
-                reasons += ("no_cut",)
-            elif (moving := levels.between_holds(row, step.length)) is not None:
+            idles, moving = levels.only_idles(window[row]), levels.between_holds(window[row], step.length)
+            if moving is not None:
                 window, reasons = window[:, moving], tuple(dict.fromkeys([*reasons, "feed_hold"]))
         seen = None if window is None else sensing.observe_window(window, step.length)
+        # One quiet channel is a dead sensor; an air cut is quiet on most.
+        if (
+            idles
+            and seen
+            and np.mean(signature(sensing, seen)[0] < self.model.estimator.spec.screen.quiet) > 0.5
+        ):
+            reasons += ("no_cut",)
         cut = Cut(seen, start.number, start.conditions, step.operation, reasons)
         entry = Entry("pass", start.id, step.at, utc_now(), cut, self.model.sensing_id, step.per_part)
         # A numbered pass counts whatever it shows, and flat lines mean dead sensors, not an air cut.

@@ -6,19 +6,23 @@ from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import rig
+from edgewear.bundle import load_bundle
 from edgewear.dataset import Dataset, load_dataset
 from edgewear.learn_levels import learn_levels
 from edgewear.levels import Levels, Trigger
 from edgewear.observing import available
 from edgewear.readers import read_recording
 from edgewear.recording import Recording
+from edgewear_export.release import export
 from edgewear_runtime.capture import Capture
 from edgewear_runtime.config import Passes
 from edgewear_runtime.split import find_passes
+from edgewear_train.fitting import train
 
 
 def rows(folder, name="passes.csv"):
@@ -66,6 +70,32 @@ def test_levels_count_the_passes_of_unseen_real_tools(real_data, monkeypatch):
 
 def test_recordings_without_idling_teach_no_levels(simulated):
     assert learn_levels(simulated, available(simulated)) is None
+
+
+def test_air_cuts_and_feed_holds_are_no_wear_on_a_real_mill(real_data, service, listener, tmp_path):
+    nasa = load_dataset(real_data / "nasa-milling").only(["case03", "case04", "case07", "case11"])
+    export(train(nasa.without("case11"))).save(tmp_path / "nasa.bundle")
+    first, second = (nasa.recording(each).samples.astype("f4") for each in nasa.lives[-1].passes[:2])
+    idling = np.tile(first[:, :500], 18)
+    held, unplugged = np.hstack([second[:, :5000], idling, second[:, 5000:]]), second.copy()
+    unplugged[nasa.channels.index(load_bundle(tmp_path / "nasa.bundle").spec.levels.channel)] *= 1e-4
+    stories = {"plain": [first, second], "odd": [first, idling, held], "dead": [first, unplugged]}
+    with rig.running(service(bundle=str(tmp_path / "nasa.bundle"))):
+        mill = rig.Mill(listener.client, nasa.channels, binary=True)
+        for tool, story in stories.items():
+            mill.event("tool_replaced", tool=tool)
+            for samples in story:
+                mill.cut(samples, conditions=nasa.lives[-1].passes[0].conditions)
+        _, plain, _, air, after_hold, _, dead = listener.passes(7)
+    assert ("no_cut" in air["reasons"], air["pass"], dead["pass"], dead["quality"]) == (
+        True,
+        1,
+        2,
+        "degraded",
+    )
+    assert "feed_hold" in after_hold["reasons"] and after_hold["wear_um"] == pytest.approx(
+        plain["wear_um"], abs=3
+    )
 
 
 def test_a_production_part_splits_by_gate_and_tool_number(real_data, edgewear, tmp_path):

@@ -186,7 +186,7 @@ def test_routes(config):
     ("text", "words"),
     [
         ("bundel = 'x'", "bundel"),
-        ("[machines.m.passes]\ngate = 'x'", "gate"),
+        ("[machines.m.passes]\ngate = 'x'", "machine m.*gate"),
         ("[machines.m.passes]\nby = 'gate'", "channel"),
         ("[machines.'a/b']", "a/b"),
         ("[machines.'*']\nsamples.topic = 'daq'", "more than one machine"),
