@@ -5,6 +5,7 @@ cache. A read is the best of several, taking turns with its baseline. The folder
 start-up included: ours is the `edgewear` command, and the baseline is a script of pandas' default reader and
 the usual per-channel code (tests/twins.py). A window is 10,000 samples of 7 channels from the middle of a
 2 GB file (the TDMS file in segments of 500,000 samples); the baseline loads it with its usual library.
+Peak memory is what tracemalloc sees, which leaves out the mapped pages of the .npy window.
 """
 
 import gzip
