@@ -18,6 +18,7 @@ from edgewear_runtime.program import Program
 from edgewear_runtime.stream import Stream
 
 BRIEF_S = 0.5  # the wait for an event that should have come before this one
+HABIT = 3  # passes in a row after a gap: this gateway sends nothing between cuts
 MOST_WAITING = 10_000
 
 
@@ -42,7 +43,7 @@ class Timeline:
     def __init__(self, progress: Progress, limits: Limits, now: float) -> None:
         self.state, self.limits = progress, limits
         self.stream = Stream(progress.stream, progress.newest)
-        self.advanced_at = -math.inf
+        self.advanced_at, self.skips = -math.inf, 0
         for mark in progress.waiting:
             mark.since, mark.reached = now, None
 
@@ -111,13 +112,24 @@ class Timeline:
             return whole or not stream.may_yet_fill(mark.sample) or self._blocked_s(now) > wait_s
         if kind == "pass_end":
             return self._blocked_s(now) > (wait_s if len(self.state.waiting) == 1 else BRIEF_S)
+        # After an outage, a gateway's client may send its new events before it resends the old ones.
+        if self.skips < HABIT and self._follows_a_gap(mark) and now < mark.since + BRIEF_S:
+            return False
         same_tool = current and kind in ABOUT_A_LIFE and mark.event.tool in (None, current.tool)
         if current and (same_tool or kind == "pass_start"):
             return self._tied_end() is not None or self._blocked_s(now) > BRIEF_S
         return True
 
     def take(self) -> Mark:
-        return self.state.waiting.pop(self._tied_end() or 0)
+        mark = self.state.waiting.pop(self._tied_end() or 0)
+        if mark.event.type == "pass_start":
+            self.skips = self.skips + 1 if self._follows_a_gap(mark) else 0
+        return mark
+
+    def _follows_a_gap(self, mark: Mark) -> bool:
+        since = self.state.cut_until
+        sent = mark.event.sample is not None and not mark.found
+        return sent and 0 < since < mark.sample and not self.stream.covers(since, mark.sample)
 
     def _order(self, mark: Mark) -> tuple[int, int, int]:
         return self.era(mark.event), mark.sample, mark.arrival

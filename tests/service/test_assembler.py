@@ -253,6 +253,19 @@ def test_a_replacement_stays_behind_a_pass_whose_frames_never_came():
     assert lost.at < replaced.at
 
 
+def test_events_resent_after_an_outage_may_be_overtaken():
+    bench = Bench().cut(0, 200).frames(400, 600).event("tool_replaced", 400).marks(400, 600).marks(200, 400)
+    assert bench.wait(12).order == ["pass", "pass", "tool_replaced", "pass"]
+    assert bench.seen == [(0, 200), "lost_samples", (400, 600)]
+
+
+def test_a_gateway_that_sends_nothing_between_cuts_is_not_held_up():
+    bench = Bench()
+    for first in range(0, 5000, 1000):
+        bench.wait(1).cut(first, first + 200)
+    assert len(bench.seen) == 5
+
+
 def test_a_gate_with_tool_numbers_and_cycles():
     gate = np.tile(np.repeat([0, 1, 0, 1, 0, 1, 0, 0], 50), 3)
     tool = np.tile(np.repeat([7, 9], 200), 3)
