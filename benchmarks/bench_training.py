@@ -32,7 +32,7 @@ from timing import Row
 
 PASSES = 630  # of two cutters
 FOLDS = range(3)
-RUNS = {"resnet-cbam-bigru": (BIGRU, (7, 34), 15), "convlstm-att": (CONVLSTM, (7, 5000), 8)}
+RUNS = {"resnet-cbam-bigru": (BIGRU, (7, 34), 25), "convlstm-att": (CONVLSTM, (7, 5000), 7)}
 MEASURE = """
 import sys
 from edgewear.dataset import load_dataset

@@ -1,4 +1,4 @@
-"""nn.GRU's last step, with its gradient written out: the same weights and numbers, several times as fast.
+"""nn.GRU's last step, with its gradient written out: the same weights and numbers, in under half the time.
 
 torch has no fused GRU for the CPU, and records a dozen small operations a step. Here a step is one matrix
 product and one kernel. Shapes: T steps, B batch, H units. The gates are r (reset), z (update) and n (new).
