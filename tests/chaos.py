@@ -15,6 +15,7 @@ from contextlib import suppress
 import numpy as np
 
 import rig
+from edgewear.quality import worst
 from edgewear_runtime import topics
 from edgewear_runtime.broker import Broker
 
@@ -87,7 +88,7 @@ def play(bundle, channels, recordings, folder, lives, faults=(), seed=0):
         elif fault == "broker":
             broker.stop()
             broker.start()
-        else:
+        elif fault == "drop":
             wire.cut = True
 
     def script(life):
@@ -129,7 +130,7 @@ def play(bundle, channels, recordings, folder, lives, faults=(), seed=0):
 
 
 def verify(heard, clean):
-    """Nothing lost, doubled or out of order, and nothing `good` that differs. Returns what was seen."""
+    """Nothing lost, doubled or out of order, and nothing undamaged that differs. Returns what was seen."""
     once = list({json.dumps(estimate): estimate for estimate in heard}.values())  # QoS 1 may deliver twice
     expected, got = ([f"{e['life']} {e['pass']} {e['cause']}" for e in run] for run in (clean, once))
     assert got == expected, "\n".join(difflib.unified_diff(expected, got, lineterm=""))
@@ -138,7 +139,13 @@ def verify(heard, clean):
         if faulty["quality"] == "bad":
             damaged.add(faulty["life"])
             tally["bad"] += 1
-        elif faulty["quality"] == "good" and faulty["life"] not in damaged:
-            assert faulty | {"time": None} == sound | {"time": None, "quality": "good", "reasons": []}
+        elif faulty["life"] not in damaged:
+            assert comparable(faulty) == comparable(sound)
             tally["compared"] += 1
     return tally
+
+
+def comparable(estimate):
+    """The scorecard spans lives, so a damaged pass in an earlier one may move its verdict."""
+    reasons = [reason for reason in estimate["reasons"] if reason != "retrain_needed"]
+    return estimate | {"time": None, "quality": worst(reasons), "reasons": reasons}
