@@ -96,7 +96,8 @@ def child(*arguments: object) -> Iterator[psutil.Popen]:
         try:
             yield process
         finally:
-            process.kill()
+            if process.is_running():
+                process.kill()
 
 
 @contextmanager
