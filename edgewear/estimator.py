@@ -69,6 +69,8 @@ class Estimator:
         reading, reasons = self.read(life, cut)
         if self.spec.tracker.step(life.track, life.passes, reading, life.age_known):
             reasons.append("outlier_pass")
+        if self.spec.tracker.unsteady(life.track) and "unfamiliar_signals" not in reasons:
+            reasons.append("unfamiliar_signals")
         return self._estimate(life, "pass", reasons)
 
     def after_measurement(self, life: LifeState, wear_um: float) -> Estimate:

@@ -2,6 +2,7 @@
 
 import math
 from functools import cached_property
+from statistics import median
 
 import msgspec
 import numpy as np
@@ -19,6 +20,7 @@ CORRUPT = math.log(1000)  # above the typical strength
 SPIKES = math.log(100)  # above the typical kurtosis: a recording of a few spikes and nothing else
 DEAD, AIR = math.log(20), math.log(4)  # below a quiet training pass: on one channel, and on all
 UNFAMILIAR = math.log(2)  # outside all that training showed
+OTHER_GAIN = math.log(1.4)  # the same for most channels of a new tool together, which differ less by chance
 CLIPPED_SHARE, CLIPPED_SAMPLES = 0.01, 8
 AGED, RENEWED, RENEWED_PASSES = 0.3, 0.25, 3  # see `Screen.reads_new`
 
@@ -37,6 +39,11 @@ def signature(sensing: Sensing, seen: Observation) -> np.ndarray:
     return np.log(np.maximum(rows, 1e-300))
 
 
+def gain(excess: np.ndarray) -> float:
+    """How much stronger than a new training tool a pass is, on most of its live channels, as a log."""
+    return median(excess[~np.isnan(excess)].tolist() or [0.0])
+
+
 def clipped(seen: Observation) -> np.ndarray:
     if seen.pinned is None or not seen.samples:
         return np.zeros(len(seen.features), bool)
@@ -50,7 +57,8 @@ class Screen(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True)
     quiet: list[float]  # a low strength, per channel
     low: list[list[float | None]] = []  # the extremes of the signature
     high: list[list[float | None]] = []
-    new_high: list[float] = []  # the greatest strength of a new tool
+    new: list[list[float | None]] = []  # the least, median and greatest strength of a new tool
+    gains: list[tuple[float, float]] = []  # the extremes of `gain` after a tool's first, second, ... pass
     often_dead: tuple[str, ...] = ()  # channels that were so in most of training, and are not flagged for it
     often_clipped: tuple[str, ...] = ()
     ageing: list[float] = []  # weights that turn the change in strengths since new into 0 (new) to 1 (worn)
@@ -59,7 +67,7 @@ class Screen(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True)
 
     @cached_property
     def _arrays(self) -> list[np.ndarray]:
-        fields = (self.typical, self.quiet, self.low, self.high, self.new_high, self.ageing)
+        fields = (self.typical, self.quiet, self.low, self.high, self.new, self.ageing)
         return [np.array(field, float) for field in fields]
 
     def fault(self, marks: np.ndarray) -> str | None:
@@ -83,12 +91,13 @@ class Screen(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True)
         dead = self.dead(marks)
         if fault := self.fault(marks):
             return [fault], dead
-        low, high, new_high, ageing = self._arrays[2:]
+        low, high, new, ageing = self._arrays[2:]
         strength = np.where(dead, np.nan, marks[0])
         start = at_start(strength, cut.operation, memory)
         unfamiliar = ((marks < low - UNFAMILIAR) | (marks > high + UNFAMILIAR)).any(axis=0)
         if from_new:  # a wrong gain shows from the first passes, though a worn tool might read as high
-            unfamiliar |= start > new_high + UNFAMILIAR
+            unfamiliar |= (start < new[0] - UNFAMILIAR) | (start > new[2] + UNFAMILIAR)
+            unfamiliar |= self._has_other_gain(strength - new[1], memory)
 
         reasons = self.conditions.doubts(cut.conditions)
         for reason, channels, excused in (
@@ -106,6 +115,13 @@ class Screen(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True)
         ):
             reasons.append("possible_unreported_replacement")
         return reasons, dead
+
+    def _has_other_gain(self, excess: np.ndarray, memory: Memory) -> bool:
+        gains = memory.setdefault("gains", [])
+        if len(gains) < len(self.gains):
+            gains.append(gain(excess))
+        least, most = self.gains[min(len(gains), len(self.gains)) - 1]
+        return not least - OTHER_GAIN <= median(gains) <= most + OTHER_GAIN
 
     @staticmethod
     def reads_new(aged: float, memory: Memory) -> bool:

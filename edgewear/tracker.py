@@ -18,6 +18,7 @@ from edgewear.curve import Curve
 FADE = 1.0  # typical lives after which a measurement keeps 1/e of its weight
 REGROW = 0.4  # typical lives after which the interval has regained most of its width
 MEASURED = 0.15  # the interval just after a measurement, as a share of its usual width
+UNSTEADY = 0.5  # of the interval's half-width: see `Tracker.unsteady`
 
 
 class Track(msgspec.Struct):
@@ -27,6 +28,9 @@ class Track(msgspec.Struct):
     smooth: float | None = None  # of the readings; None before the first
     value: float = 0.0  # what is reported: um of wear, or passes left
     strays: int = 0  # passes in a row whose reading was held back; negative if they read low
+    confirmed: bool = False  # two readings have agreed; before that, a jump only corrects an odd first pass
+    jumped: float = 0.0  # the sum of the lasting jumps that were followed since the last measurement
+    held_up: float = 0.0  # how far `value` is above the readings, only because wear never falls
     blind: int = 0  # passes since the last usable reading
     other_model: bool = False  # `smooth` came from a model that has since been swapped out
     measured_age: int | None = None
@@ -72,9 +76,10 @@ class Tracker(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         if reading is None or held:
             track.smooth = None if track.smooth is None else expected
         elif stray or track.smooth is None:
+            track.jumped += reading - expected if track.confirmed else 0.0
             track.smooth, track.strays = reading, 0
         else:
-            track.smooth = expected + self.gain * (reading - expected)
+            track.smooth, track.confirmed = expected + self.gain * (reading - expected), True
         track.blind = track.blind + age - track.age if reading is None else 0
         self._report(track, age, expected if track.smooth is None else track.smooth)
         track.age = age
@@ -83,7 +88,12 @@ class Tracker(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def measure(self, track: Track, wear_um: float) -> None:
         track.smooth = self.expected(track, track.age)
         track.measured_age, track.measured_um, track.measured_smooth = track.age, wear_um, track.smooth
-        track.value, track.blind = wear_um, 0
+        track.value, track.blind, track.jumped, track.held_up = wear_um, 0, 0.0, 0.0
+
+    def unsteady(self, track: Track) -> bool:
+        """Whether readings jumped or fell back, and stayed. A changed gain looks just like a chipped edge."""
+        shift = max(abs(track.jumped), track.held_up)
+        return self.error is not None and shift > UNSTEADY * self.error * self.size(track.value)
 
     def band(self, track: Track, doubt: float = 1.0) -> Band | None:
         """The 90% interval of the value, `doubt` times as wide as usual. None if it is not calibrated."""
@@ -132,3 +142,4 @@ class Tracker(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
                 fresh = math.exp(-(age - track.measured_age) / (FADE * self.life))
                 wear = fresh * (self.trust * wear + (1 - self.trust) * by_curve) + (1 - fresh) * smooth
         track.value = max(wear, track.value if self.tracked else 0.0)
+        track.held_up = track.value - wear

@@ -81,6 +81,20 @@ def test_a_faulty_channel_degrades_and_widens(estimator, passes, change, reason)
     assert width(estimates) > width(follow(estimator, passes))
 
 
+@pytest.mark.parametrize("gain", [0.6, 1.7])
+@pytest.mark.parametrize("since", [0, 12])
+def test_a_changed_gain_is_never_good(estimator, passes, gain, since):
+    estimates = follow(estimator, [*passes[:since], *(gain * each for each in passes[since:])])
+    assert {estimate.quality for estimate in estimates[since:]} == {"degraded"}
+
+
+def test_a_measurement_vouches_for_a_lasting_jump(estimator, passes, truth):
+    life = estimator.new_life()
+    assert follow(estimator, passes[:5] + passes[-5:-1], life)[-1].reasons == ("unfamiliar_signals",)
+    estimator.after_measurement(life, truth[-2])
+    assert follow(estimator, passes[-1:], life)[0].quality == "good"
+
+
 @pytest.mark.parametrize("row", range(7))
 def test_the_other_channels_stand_in_for_a_dead_one(estimator, passes, truth, row):
     assert np.abs(wear(follow(estimator, changed(passes, row, np.zeros_like))) - truth).mean() < 10

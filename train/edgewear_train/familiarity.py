@@ -2,15 +2,16 @@
 
 import warnings
 from dataclasses import replace
+from statistics import median
 
 import msgspec
 import numpy as np
 
 from edgewear.conditions import Conditions
 from edgewear.encoders.base import Memory
-from edgewear.encoders.start import at_start
+from edgewear.encoders.start import START_PASSES, at_start
 from edgewear.observing import ObservedLife
-from edgewear.screening import Screen, clipped, signature
+from edgewear.screening import Screen, clipped, gain, signature
 from edgewear.sensing import Cut, Sensing
 from edgewear_train.recipe import TrainingLife
 
@@ -43,14 +44,9 @@ def learn_screen(rough: Screen, sensing: Sensing, lives: list[TrainingLife]) -> 
     seen = [cut.observation for cut in cuts if cut.observation]
     dead = np.concatenate([life.dead for life in lives])
     marks = np.where(dead[:, None], np.nan, [signature(sensing, each) for each in seen])
-    memories: dict[str, Memory] = {}
-    tools = [life.tool for life in lives for _ in life.cuts]
-    starts = np.array(
-        [
-            at_start(mark[0], cut.operation, memories.setdefault(tool, {}))
-            for mark, cut, tool in zip(marks, cuts, tools, strict=True)
-        ]
-    )
+    strengths = np.split(marks[:, 0], np.cumsum([len(life.cuts) for life in lives])[:-1])  # by life
+    starts = np.concatenate(list(map(_starts, lives, strengths)))
+    new = np.ma.median(np.ma.masked_invalid(starts), axis=0).filled(np.nan)
     used = np.concatenate([life.numbers / life.numbers[-1] for life in lives])
 
     def often(flags: np.ndarray) -> tuple[str, ...]:
@@ -63,13 +59,27 @@ def learn_screen(rough: Screen, sensing: Sensing, lives: list[TrainingLife]) -> 
         rough,
         low=_listed(np.fmin.reduce(marks)),
         high=_listed(np.fmax.reduce(marks)),
-        new_high=np.nan_to_num(np.fmax.reduce(starts), nan=-FLAT).tolist(),
+        new=_listed(np.array([np.fmin.reduce(starts), new, np.fmax.reduce(starts)])),
+        gains=_gains([each[:START_PASSES] - new for each in strengths]),
         often_dead=often(dead),
         often_clipped=often(np.array([clipped(each) for each in seen])),
         ageing=_ageing(np.nan_to_num(marks[:, 0] - starts), used).tolist(),
         operations=tuple(sorted(operations)) if operations != {""} else (),
         conditions=Conditions.learn([cut.conditions for cut in cuts]),
     )
+
+
+def _starts(life: TrainingLife, strengths: np.ndarray) -> np.ndarray:
+    memory: Memory = {}
+    pairs = zip(strengths, life.cuts, strict=True)
+    return np.array([at_start(strength, cut.operation, memory) for strength, cut in pairs])
+
+
+def _gains(first_passes: list[np.ndarray]) -> list[tuple[float, float]]:
+    """The extremes over tools of the median gain, after one pass, two and so on."""
+    gains = [list(map(gain, passes)) for passes in first_passes]
+    medians = [[median(each[: count + 1]) for each in gains] for count in range(START_PASSES)]
+    return [(min(each), max(each)) for each in medians]
 
 
 def _ageing(change: np.ndarray, used: np.ndarray) -> np.ndarray:
