@@ -1,5 +1,6 @@
 """Flags about reading files. `reading_options` gives the keyword arguments of `ReadOptions`."""
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -7,6 +8,17 @@ import click
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+
+class Finite(click.FloatRange):
+    """click's own range lets NaN through, and infinity where it has no upper end."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        if not math.isfinite(number := super().convert(value, param, ctx)):
+            self.fail(f"{value} is not a finite number.", param, ctx)
+        return number
+
+
+POSITIVE = Finite(0, min_open=True)
 _RECORDINGS = (
     click.option("--group", metavar="NAME", help="Which group or rate of a file that holds several."),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, where it is in doubt."),
@@ -32,9 +44,7 @@ def adding(*options: Callable[[Any], Any]) -> Callable[[Function], Function]:
 
 recording_options = adding(*_RECORDINGS)
 reading_options = adding(*_RECORDINGS, *_WEAR)
-rate_option = click.option(
-    "--rate", type=click.FloatRange(0, min_open=True), metavar="HZ", help="Where the files state none."
-)
+rate_option = click.option("--rate", type=POSITIVE, metavar="HZ", help="Where the files state none.")
 channels_option = click.option(
     "--channels",
     metavar="A,B,...",

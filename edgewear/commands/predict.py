@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from edgewear.commands._reading import reading_options
+from edgewear.commands._reading import POSITIVE, reading_options
 from edgewear.commands._writing import table_options, write_table
 
 SHOWN = [
@@ -22,7 +22,7 @@ SHOWN = [
 @click.argument("bundle")
 @click.argument("dataset")
 @click.option("--tool", multiple=True, help="Only this tool; may be repeated.")
-@click.option("--limit-um", type=click.FloatRange(0, min_open=True), help="In place of the bundle's limit.")
+@click.option("--limit-um", type=POSITIVE, help="In place of the bundle's limit.")
 @click.option("--measure-every", type=click.IntRange(1), metavar="N", help="Use every Nth pass's label.")
 @click.option("--json", "as_json", is_flag=True, help="One JSON line per pass.")
 @table_options

@@ -90,6 +90,33 @@ def test_sparse_labels(task, lives, kept):
         assert estimate.quality != "good" or abs(estimate.wear_um - truth) < 30
 
 
+def test_labels_from_new_tools_alone_vouch_for_nothing(task, lives):
+    early = [replace(life, wear_um=np.where(life.numbers < 3, life.wear_um, np.nan)) for life in lives[1:]]
+    assert all("uncalibrated" in each.reasons for each in follow(fit(task, early).estimator(), lives[0]))
+
+
+def table(folder, feature, number=lambda k: k):
+    """Four tools of ten passes, with one feature that is a function of the wear."""
+    wear = {(tool, k): 30 + k * (12 + 3 * tool) for tool in range(4) for k in range(1, 11)}
+    rows = [f"t{tool},{number(k)},{um},{feature(um)}" for (tool, k), um in wear.items()]
+    (folder / "passes.csv").write_text("\n".join(["tool,pass,wear_um,f.rms", *rows]))
+    return load_dataset(folder)
+
+
+def test_a_table_of_standardised_features(tmp_path):
+    assert score(evaluate(table(tmp_path, lambda um: (um - 400) / 100)).trials).mae < 8
+
+
+def test_pass_numbers_in_the_millions(tmp_path):
+    assert score(evaluate(table(tmp_path, lambda um: um, lambda k: k * 10**8)).trials).mae < 8
+
+
+@pytest.mark.parametrize("number", ["nan", "inf", "0"])
+def test_a_limit_must_be_a_positive_number(edgewear, simulated, number):
+    for command in (["train"], ["evaluate"], ["predict", "a.bundle"]):
+        assert "--limit-um" in edgewear(*command, simulated.path, "--limit-um", number, fails=True).stderr
+
+
 def test_a_channel_idle_throughout_training_is_dropped(task, lives):
     model, trial = hold_out(task, [flatten(life, task.sensing, [2]) for life in lives], 0)
     assert "fz" not in model.spec.sensing.channels

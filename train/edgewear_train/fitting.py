@@ -21,7 +21,7 @@ from edgewear_train.baselines import BASELINES
 from edgewear_train.calibration import calibrate, plain_tracker, split
 from edgewear_train.catalog import find_recipe
 from edgewear_train.familiarity import fault, keep_channels, learn_screen, rough_screen
-from edgewear_train.lifetimes import drawn_from_zero, labelled_when_new, whole_lengths
+from edgewear_train.lifetimes import drawn_from_zero, labelled_when_new, labelled_when_old, whole_lengths
 from edgewear_train.model import Model
 from edgewear_train.recipe import Options, Reader, Recipe, TrainingLife
 
@@ -67,10 +67,11 @@ def fit(task: Task, lives: list[ObservedLife]) -> Model:
     """Everything learnt here comes from `lives` alone."""
     sensing, rough, lives = _drop_idle_channels(task, lives)
     usable = _training_lives(task, sensing, rough, lives)
-    guessed = not task.dataset.run_to_failure and not labelled_when_new(usable)
-    if guessed:  # guessed labels can shape a model, but cannot vouch for it
-        usable = [drawn_from_zero(life) for life in usable]
-    splits = split(usable, task.recipe.calibration_folds) if task.recipe.tracked and not guessed else []
+    can_calibrate = task.recipe.tracked and labelled_when_old(usable)
+    if not task.dataset.run_to_failure and not labelled_when_new(usable):
+        # Guessed labels can shape a model, but cannot vouch for it.
+        usable, can_calibrate = [drawn_from_zero(life) for life in usable], False
+    splits = split(usable, task.recipe.calibration_folds) if can_calibrate else []
     jobs = [usable, *(others for others, _ in splits)]
     work = partial(_fit_reader, task, sensing)
     reader, *readers = parallel.run(work, jobs, "fits", task.options.scheduler)

@@ -73,9 +73,12 @@ def make_examples(lives: list[TrainingLife], sensing: Sensing) -> Examples:
 
 
 def _learn_views(lives: list[TrainingLife], sensing: Sensing) -> Views:
-    powers = [0 if name in SIGNED else POWERS.get(name, 1) for name in sensing.features]
-    conditions = Conditions.learn([cut.conditions for life in lives for cut in life.cuts])
-    views = Views([float(power) for power in powers * len(sensing.channels)], {}, conditions)
+    cuts = [cut for life in lives for cut in life.cuts]
+    conditions = Conditions.learn([cut.conditions for cut in cuts])
+    powers = [0.0 if name in SIGNED else POWERS.get(name, 1.0) for name in sensing.features]
+    # Other programs' tables may hold excess kurtosis or standardised values, which have no log.
+    negative = np.any([cut.observation.features < 0 for cut in cuts if cut.observation], axis=0)
+    views = Views(np.where(negative, 0.0, powers).ravel().tolist(), {}, conditions)
     first: dict[str, dict[str, list[np.ndarray]]] = {}  # by operation, then by tool
     for life in lives:
         for cut, dead in zip(life.cuts, life.dead, strict=True):

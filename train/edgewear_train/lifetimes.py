@@ -29,18 +29,25 @@ def wear_curve(lives: list[TrainingLife]) -> Curve:
 
 def mean_wear(lives: list[TrainingLife], ages: np.ndarray) -> np.ndarray:
     """At each age, the mean wear of the tools that got that far, made never to fall."""
-    spans = [(np.arange(numbers[0], numbers[-1] + 1), numbers, wear) for numbers, wear in _labels(lives)]
-    seen, index, tools = np.unique(
-        np.concatenate([s[0] for s in spans]), return_inverse=True, return_counts=True
-    )
-    mean = np.bincount(index, np.concatenate([np.interp(*span) for span in spans])) / tools
-    return np.interp(ages, seen, isotonic_regression(mean, weights=tools).x)
+    labels = _labels(lives)
+    knots = np.unique(np.concatenate([ages, *(numbers for numbers, _ in labels)]))
+    wear = np.array([np.interp(knots, *each, left=np.nan, right=np.nan) for each in labels])
+    tools = np.isfinite(wear).sum(axis=0)
+    seen = tools > 0
+    rising = isotonic_regression(np.nanmean(wear[:, seen], axis=0), weights=tools[seen]).x
+    return np.interp(ages, knots[seen], rising)
 
 
 def labelled_when_new(lives: list[TrainingLife]) -> bool:
     """Whether any tool was measured early on. If none was, a model would take every tool for worn."""
     oldest = max(life.numbers[-1] for life in lives)
     return any(numbers[0] <= max(EARLY * oldest, 1) for numbers, _ in _labels(lives))
+
+
+def labelled_when_old(lives: list[TrainingLife]) -> bool:
+    """Whether any tool was measured later on. If none was, a model would take every tool for new."""
+    shortest = min(life.numbers[-1] for life in lives)
+    return any(numbers[-1] > EARLY * shortest for numbers, _ in _labels(lives))
 
 
 def drawn_from_zero(life: TrainingLife) -> TrainingLife:
@@ -85,9 +92,8 @@ def whole_lengths(seen: np.ndarray, worn: np.ndarray) -> np.ndarray:
 
 def passes_to_limit(numbers: np.ndarray, wear_um: np.ndarray, limit_um: float) -> float | None:
     """The first pass at which the labels, joined by lines, reach the limit. None if they never do."""
-    known = ~np.isnan(wear_um)
-    if not known.any():
+    numbers, wear_um = numbers[~np.isnan(wear_um)], wear_um[~np.isnan(wear_um)]
+    if not (reached := wear_um >= limit_um).any():
         return None
-    ages = np.arange(numbers[known][0], numbers[known][-1] + 1)
-    reached = np.interp(ages, numbers[known], wear_um[known]) >= limit_um
-    return float(ages[reached.argmax()]) if reached.any() else None
+    around = slice(max(reached.argmax() - 1, 0), reached.argmax() + 1)
+    return float(np.ceil(np.interp(limit_um, wear_um[around], numbers[around]).round(6)))

@@ -15,17 +15,17 @@ def describe_model(spec: Spec) -> Iterator[str]:
     yield f"Trained {spec.name} on {spec.provenance['passes']} passes of {tools} tool{'s' * (tools > 1)}."
     yield f"Channels: {', '.join(spec.sensing.channels)}"
     if spec.limit_um:
-        source = "as given" if spec.limit_given else "the median wear at the end of the training lives"
-        yield f"Wear limit: {spec.limit_um:g} um, {source}." + " Set another with --limit-um." * (
-            not spec.limit_given
-        )
+        usual = "the median wear at the end of the training lives. Set another with --limit-um"
+        yield f"Wear limit: {spec.limit_um:g} um, {'as given' if spec.limit_given else usual}."
+    if spec.limit_um and spec.wear_range_um and spec.limit_um > (most := spec.wear_range_um[1]):
+        yield f"No training tool wore past {most:.0f} um, so `replace` may show late or never."
     held_out = "On training tools held out in turn"
     if promise.mae_um is not None:
         yield f"{held_out}: {promise.mae_um:.1f} um off; interval {promise.interval_width_um:.0f} um wide."
     elif promise.passes_left_mae is not None:
         yield f"{held_out}: {promise.passes_left_mae:.1f} passes off."
     elif spec.tracker.tracked:
-        cause = "With one training tool" if tools == 1 else "With no tool measured early in its life"
+        cause = "With one training tool" if tools == 1 else "With labels from only one end of life"
         yield f"{cause} the interval cannot be calibrated, so estimates are marked degraded."
     else:
         yield "This model has no tracker and no interval, so its estimates are marked degraded."

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from edgewear.commands._reading import reading_options
+from edgewear.commands._reading import POSITIVE, reading_options
 
 if TYPE_CHECKING:
     from edgewear.dataset import Dataset
@@ -34,7 +34,7 @@ def training(command: Callable[..., Any]) -> Callable[..., Any]:
         click.option("--epochs", type=click.IntRange(1), help="In place of a network's published number."),
         click.option("--channels", metavar="A,B", callback=names, help="Use only these channels."),
         click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True),
-        click.option("--limit-um", type=click.FloatRange(0, min_open=True), help="Wear at which to replace."),
+        click.option("--limit-um", type=POSITIVE, help="Wear at which to replace."),
     ):
         command = option(command)
     return command
