@@ -4,6 +4,8 @@ Each module in a stage's `commands` package is the subcommand of that name. Such
 click at the top, so that `--help` and a mistyped argument answer at once.
 """
 
+import atexit
+import gc
 import os
 from importlib import import_module
 from typing import Any
@@ -68,3 +70,4 @@ class Stages(Command, click.Group):
 @click.version_option(__version__)
 def main() -> None:
     """Tell how worn each CNC tool is after every cutting pass."""
+    atexit.register(gc.freeze)  # Python's last collection would spend 0.3 s on the libraries' objects
