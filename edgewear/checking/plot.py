@@ -19,14 +19,18 @@ from edgewear.errors import InputError
 from edgewear.files import replacing
 
 TOOLS_A_PAGE = 24
+TITLE = "Drawn by edgewear check"  # in a plot's metadata, so that the next run knows it from a user's file
 OFF_SCALE = ("absurd values", "faint", "tiny", "mixed units")
 FLAGGED: dict[str, Any] = {"color": "tab:red", "alpha": 0.15, "linewidth": 0}
 WEAR: dict[str, Any] = {"color": "black", "marker": "o", "linewidth": 1.5}
 
 
-def plot_tools(report: Report, path: str | Path) -> list[Path]:
-    """Write check.png and, for a set of many tools, check-2.png and so on."""
-    path = Path(path)
+def plot_tools(report: Report, named: str | Path | None = None) -> list[Path]:
+    """Write check.png and, for a set of many tools, check-2.png and so on.
+
+    Only an earlier plot is overwritten, or the file that was named.
+    """
+    path = Path(named or "check.png")
     if path.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise InputError(f"{path}: the name of a plot must end in .png, .svg or .pdf")
     lives = defaultdict(list)
@@ -37,9 +41,13 @@ def plot_tools(report: Report, path: str | Path) -> list[Path]:
     with matplotlib.rc_context({"text.parse_math": False, "font.size": 9}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")
         for number, first in enumerate(range(0, len(listed), TOOLS_A_PAGE), 1):
-            pages.append(path.with_stem(f"{path.stem}-{number}") if first else path)
-            with replacing(pages[-1]) as scratch:
-                _page(report, listed[first : first + TOOLS_A_PAGE]).savefig(scratch, dpi=100)
+            page = path.with_stem(f"{path.stem}-{number}") if first else path
+            if (first or not named) and page.is_file() and TITLE.encode() not in page.read_bytes():
+                raise InputError(f"{page}: is no earlier plot, and is kept; name another file with -o")
+            with replacing(page) as scratch:
+                figure = _page(report, listed[first : first + TOOLS_A_PAGE])
+                figure.savefig(scratch, dpi=100, metadata={"Title": TITLE})
+            pages.append(page)
     return pages
 
 

@@ -7,13 +7,11 @@ from edgewear.commands._reading import reading_options
 
 @click.command()
 @click.argument("dataset")
-@click.option(
-    "-o", "--plot", default="check.png", show_default=True, metavar="FILE", help=".png, .svg or .pdf."
-)
+@click.option("-o", "--plot", metavar="FILE", help=".png, .svg or .pdf; by default check.png.")
 @click.option("--no-plot", is_flag=True)
 @click.option("--json", "as_json", is_flag=True, help="One JSON object.")
 @reading_options
-def command(dataset: str, plot: str, no_plot: bool, as_json: bool, **reading: Any) -> None:
+def command(dataset: str, plot: str | None, no_plot: bool, as_json: bool, **reading: Any) -> None:
     """Summarise a data set, and name what would spoil a model.
 
     Exits with 1 if there is an error, which would stop training; warnings alone exit with 0.
@@ -25,13 +23,19 @@ def command(dataset: str, plot: str, no_plot: bool, as_json: bool, **reading: An
     from edgewear.checking import check_dataset
     from edgewear.console import note
     from edgewear.dataset import load_dataset
+    from edgewear.errors import InputError
 
     report = check_dataset(load_dataset(dataset, strict=False, **reading))
     click.echo(msgspec.json.encode(report.summary()) if as_json else report.describe())
     if not no_plot and find_spec("matplotlib"):
         from edgewear.checking.plot import plot_tools
 
-        note(f"Plotted each tool in {', '.join(map(str, plot_tools(report, plot)))}")
+        try:
+            note(f"Plotted each tool in {', '.join(map(str, plot_tools(report, plot)))}")
+        except InputError as error:
+            if plot:
+                raise
+            note(f"No plot: {error}")  # nobody asked for one, so the check itself has not failed
     elif not no_plot:
         note("For a plot of each tool, install matplotlib, or edgewear with its [train] extra.")
     if any(finding.severity == "error" for finding in report.findings):

@@ -8,7 +8,9 @@ import re
 from array import array
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
+from itertools import dropwhile, islice, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -33,14 +35,36 @@ def read(request: Request) -> Recording:
         from edgewear.readers.lvm import read_segments
 
         return read_segments(text, request)
+    if "Cycle No" in text[:4096] and len(cycles := list(re.finditer('\n"?Cycle No', text))) > 1:
+        return _read_cycles(text, [match.start() for match in cycles], request)
     layout = table.sniff(text, path, request.options.decimal)
+    signals, notes = _signals(text, layout, request)
+    del text  # its memory then serves for the samples
+    return assemble(signals, request, notes)
+
+
+def _read_cycles(text: str, starts: list[int], request: Request) -> Recording:
+    """DynoWare puts each cycle of an acquisition under a heading of its own. Each is a group."""
+    path, signals, line = request.path, [], 1 + text.count("\n", 0, starts[0])
+    layout = table.sniff(text[: starts[1]], path, request.options.decimal)
+    for number, (start, stop) in enumerate(pairwise([*starts, len(text)]), 1):
+        cycle = text[start:stop]
+        rows = table.split(cycle, layout.separator, path, Row(line, []))
+        sample = list(islice(dropwhile(lambda row: not is_number(row.cells[0]), rows), table.SAMPLE_LINES))
+        its = _signals(cycle, replace(layout, sample=sample), request)[0] if sample else []
+        signals += [replace(signal, group=f"cycle/{number}") for signal in its]
+        line += cycle.count("\n")
+    return assemble(signals, request)
+
+
+def _signals(text: str, layout: Layout, request: Request) -> tuple[list[Signal], list[str]]:
+    """The columns of one table, and notes on what is odd about it."""
     named = list(_clocks_named(layout))
     clocks = [i for i, column in enumerate(named) if clock.time_unit(*column) is not None]
     has_clock_each = len(clocks) > 1 and len({named[i] for i in clocks}) == 1  # Time, Fx, Time, Fy
     columns, notes = read_columns(text, layout, request, may_end_early=has_clock_each)
-    del text  # its memory then serves for the samples
-    if not any(layout.labels) and len(columns) > max(32, len(layout.sample)) and len(layout.sample) < 20:
-        raise InputError(f"{path}: has {len(columns)} columns and few rows; a row must be one sample")
+    if not any(layout.labels) and len(columns) > 32 and len(layout.sample) < table.SAMPLE_LINES:
+        raise InputError(f"{request.path}: has {len(columns)} columns and few rows; a row must be one sample")
 
     settings = dict(_settings(layout))
     signals, rate_hz = [], clock.stated_rate(settings)
@@ -52,7 +76,7 @@ def read(request: Request) -> Recording:
     stated = settings.get("samples per channel", "")
     if stated.isdigit() and signals and signals[0].length < int(stated):
         notes.append(f"it has {signals[0].length} samples, but its header says {stated}")
-    return assemble(signals, request, notes)
+    return signals, notes
 
 
 def read_columns(

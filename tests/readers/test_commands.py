@@ -22,6 +22,15 @@ def test_a_sound_set_raises_no_alarm_and_is_plotted(edgewear, simulated, tmp_pat
     assert (tmp_path / "tools.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_check_overwrites_only_its_own_plot(edgewear, simulated, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for _ in range(2):
+        assert "Plotted" in edgewear("check", simulated.path).stderr
+    (tmp_path / "check.png").write_bytes(b"a photo")
+    assert "is kept" in edgewear("check", simulated.path).stderr
+    assert (tmp_path / "check.png").read_bytes() == b"a photo"
+
+
 def test_check_names_each_fault_once(edgewear, tmp_path):
     rng, rows = np.random.default_rng(0), ["tool,pass,file,wear_um"]
     faults = {

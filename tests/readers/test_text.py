@@ -84,6 +84,20 @@ def test_dynoware(read, separator, decimal):
     assert np.array_equal(recording.samples, SAMPLES.T)
 
 
+@pytest.mark.parametrize("repeats_names", [True, False])
+def test_dynoware_cycles_are_groups(read, repeats_names):
+    names = [["Time", *NAMES], ["s", "N", "N", "Nm"]]
+    second = [["Cycle No:", "2"], *names * repeats_names, *timed(4e-5)[:30]]
+    text = lines([*DYNOWARE, *names, *timed(4e-5), [], *second], "\t", ",", "\r\n")
+    with pytest.raises(InputError, match=r"holds 2 groups(?s:.*)cycle/2: 30 samples"):
+        read(text)
+    recording = read(text, group="2")
+    assert (recording.names, recording.rate_hz) == (tuple(NAMES), 25_000)
+    assert np.array_equal(recording.samples, SAMPLES[:30].T)
+    with pytest.raises(InputError, match=f"line {text.count(chr(10)) + 1}: has 2 values"):
+        read(text + "1\t2", group="2")
+
+
 def test_a_comma_as_separator_and_decimal_mark_needs_the_option(read):
     rows = [*DYNOWARE, ["Time", *NAMES], ["s", "N", "N", "N"], *timed(4e-5), ["0.001600", "0.25", "0", "-3"]]
     with pytest.raises(InputError, match=r"line 14: .*both the separator and the decimal mark.*--decimal"):
