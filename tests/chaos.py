@@ -61,6 +61,7 @@ def persistent_client(url, name, on_message=None):
     client.connect(*Broker(url).address())
     client.loop_start()
     assert subscribed.wait(30)
+    client.subscribed = subscribed
     return client
 
 
@@ -86,8 +87,11 @@ def play(bundle, channels, recordings, folder, lives, faults=(), seed=0):
             service.wait()
             service = start()
         elif fault == "broker":
+            clients[1].subscribed.clear()
             broker.stop()
             broker.start()
+            # While it reconnects, paho would send new events ahead of those that it has to resend.
+            assert clients[1].subscribed.wait(60)
         elif fault == "drop":
             wire.cut = True
 

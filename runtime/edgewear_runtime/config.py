@@ -35,7 +35,7 @@ class Limits(Table):
     wait_s: Positive = 5  # for the samples of a pass, once the stream has stopped advancing
     history_s: Positive = 1  # of samples that each machine keeps for late events, at least
     history_mb: Positive = 12  # shared out between the machines, where that gives each more
-    inbox_mb: Positive = 16  # of messages not yet processed, and an eighth more for each machine
+    inbox_mb: Positive = 12  # of messages not yet processed, and an eighth more for each machine
     outbox_mb: Positive = 64  # of estimates that the broker has not yet acknowledged
     silent_s: Positive = 30
     event_id_days: Positive = 7

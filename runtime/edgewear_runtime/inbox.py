@@ -16,10 +16,11 @@ from edgewear_runtime import topics
 from edgewear_runtime.config import Config, is_pattern
 from edgewear_runtime.errors import Refusal
 
-MESSAGE_OVERHEAD = 400  # bytes of Python objects around a payload
+MESSAGE_OVERHEAD = 1000  # bytes of Python objects around a payload, at worst
 TURN_BYTES, TURN_MESSAGES = 1 << 20, 128
 BATCH_S = 0.02  # how long frames may gather while no pass waits for them; a wake-up for each costs more
-MOST_EVENTS = 20_000
+MOST_EVENTS = 5000
+BRIM = 1.25  # of a full inbox: the room kept for machines that hold less than their share
 ALONE_S = 5.0  # well under the keepalive
 
 
@@ -116,14 +117,14 @@ class Inbox:
         """When the inbox is full, only the machines that hold more than their share of it lose frames."""
         machine, kind, _, _ = message.route
         alone = message.arrived > self.alone_since + ALONE_S  # then slowing the broker down harms nobody
-        while self.size > self.most_bytes * (1 if alone else 2) and (alone or message.done):
+        while self.size > self.most_bytes * (1 if alone else BRIM) and (alone or message.done):
             if time.monotonic() > message.arrived + ALONE_S:
                 break
             time.sleep(0.002)
         greedy = self.size > self.most_bytes and self.sizes[machine] * len(self.queues) >= self.most_bytes
         droppable = kind == "samples" or len(self.queues.get(machine, ())) > MOST_EVENTS
         # What must be acknowledged is never dropped.
-        return bool(message.done) or not (self.size > 2 * self.most_bytes or (greedy and droppable))
+        return bool(message.done) or not (self.size > BRIM * self.most_bytes or (greedy and droppable))
 
     def wake(self) -> None:
         self.asleep = False

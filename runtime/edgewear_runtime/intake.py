@@ -59,7 +59,7 @@ class Intake:
         self.reply_to_all = False  # to passes too: a capture has no estimates to show its progress
         self.on_other: Callable[[str, bytes], bool] = lambda topic, payload: False
         self.on_reply: Callable[[str, str, Refusal | None], None] = lambda *_: None
-        self.route = lru_cache(20_000)(partial(find_route, config))
+        self.route = lru_cache(4096)(partial(find_route, config))
         self.next_tick = self.next_busy_tick = self.next_sweep = self.next_log = 0.0
 
         session = store.facts("session")

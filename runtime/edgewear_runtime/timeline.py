@@ -123,7 +123,8 @@ class Timeline:
     def take(self) -> Mark:
         mark = self.state.waiting.pop(self._tied_end() or 0)
         if mark.event.type == "pass_start":
-            self.skips = self.skips + 1 if self._follows_a_gap(mark) else 0
+            resumes = self._follows_a_gap(mark) and self.stream.covers(mark.sample, mark.sample + 1)
+            self.skips = self.skips + 1 if resumes else 0
         return mark
 
     def _follows_a_gap(self, mark: Mark) -> bool:

@@ -208,7 +208,7 @@ def test_the_example_configs_load(name):
 
 
 def test_a_noisy_machine_loses_only_its_own_frames_and_takes_only_its_turn():
-    inbox = Inbox(100_000)
+    inbox = Inbox(200_000)
     for index in range(2000):
         inbox.put(Message(Route("noisy" if index % 100 else "calm", "samples", ""), bytes(100), 0))
     turns = [inbox.turn() for _ in range(2)]
