@@ -13,8 +13,8 @@ from edgewear.layouts.settings import Settings
 from edgewear.layouts.wear import WearColumns, is_wear, wear_unit
 from edgewear.names import name_key, split_unit, words
 from edgewear.readers import FORMATS
+from edgewear.readers.rows import Row
 from edgewear.readers.sheet import Sheet, read_sheets
-from edgewear.readers.table import Row
 
 _SUFFIX = r"(?:id|no|nr|num|number|name|index|path)?"
 _ROLES = {

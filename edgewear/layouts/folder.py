@@ -15,8 +15,8 @@ from edgewear.layouts.settings import Settings
 from edgewear.layouts.wear import WearColumns, is_wear
 from edgewear.names import Spellings, is_unit, name_key, split_unit
 from edgewear.readers.numbers import is_number
+from edgewear.readers.rows import Row
 from edgewear.readers.sheet import Sheet, is_nothing, read_sheets
-from edgewear.readers.table import Row
 from edgewear.recording import match_channels
 
 _COLUMNS = ("tool", "pass", "file", "ended", "operation")

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from edgewear.errors import InputError
 from edgewear.names import MICROMETRES, name_key, unit_key, words
 from edgewear.readers.options import ReadOptions, advice
+from edgewear.readers.rows import Row
 from edgewear.readers.sheet import Sheet, is_nothing
-from edgewear.readers.table import Row
 
 _FILLERS = {"tool", "flank", "land", "width", "measured", "of", "in", "max", "mean", "avg", "average", "b"}
 _WEAR = re.compile(r"(?:flank|tool)?wear|vb(?:b|max|mean|avg)?|(?:freiflächen)?verschleiss")

@@ -21,8 +21,9 @@ from edgewear.names import name_key
 from edgewear.readers import clock, table
 from edgewear.readers.numbers import Numbers, is_number
 from edgewear.readers.options import Request
+from edgewear.readers.rows import SAMPLE_LINES, SPACES, Row, split
 from edgewear.readers.signals import Signal, assemble
-from edgewear.readers.table import Layout, Row
+from edgewear.readers.table import Layout
 from edgewear.readers.text import read_text
 from edgewear.recording import Recording, match_channels
 
@@ -49,8 +50,8 @@ def _read_cycles(text: str, starts: list[int], request: Request) -> Recording:
     layout = table.sniff(text[: starts[1]], path, request.options.decimal)
     for number, (start, stop) in enumerate(pairwise([*starts, len(text)]), 1):
         cycle = text[start:stop]
-        rows = table.split(cycle, layout.separator, path, Row(line, []))
-        sample = list(islice(dropwhile(lambda row: not is_number(row.cells[0]), rows), table.SAMPLE_LINES))
+        rows = split(cycle, layout.separator, path, Row(line, []))
+        sample = list(islice(dropwhile(lambda row: not is_number(row.cells[0]), rows), SAMPLE_LINES))
         its = _signals(cycle, replace(layout, sample=sample), request)[0] if sample else []
         signals += [replace(signal, group=f"cycle/{number}") for signal in its]
         line += cycle.count("\n")
@@ -63,7 +64,7 @@ def _signals(text: str, layout: Layout, request: Request) -> tuple[list[Signal],
     clocks = [i for i, column in enumerate(named) if clock.time_unit(*column) is not None]
     has_clock_each = len(clocks) > 1 and len({named[i] for i in clocks}) == 1  # Time, Fx, Time, Fy
     columns, notes = read_columns(text, layout, request, may_end_early=has_clock_each)
-    if not any(layout.labels) and len(columns) > 32 and len(layout.sample) < table.SAMPLE_LINES:
+    if not any(layout.labels) and len(columns) > 32 and len(layout.sample) < SAMPLE_LINES:
         raise InputError(f"{request.path}: has {len(columns)} columns and few rows; a row must be one sample")
 
     settings = dict(_settings(layout))
@@ -98,7 +99,7 @@ def read_columns(
     numeric = [i for i, kind in enumerate(kinds) if kind == "number"]
 
     def rows() -> Iterator[Row]:
-        return table.body(layout, table.split(text, layout.separator, path, layout.sample[0]), path)
+        return table.body(layout, split(text, layout.separator, path, layout.sample[0]), path)
 
     # Looking for a decimal mark that is not there would take every row.
     marks = ".," if layout.separator != "," or layout.split_numbers else '"'
@@ -143,7 +144,7 @@ def _by_library(text: str, layout: Layout, numeric: list[int], numbers: Numbers)
         numbers.thousands and text.find("," if numbers.decimal == "." else ".", first.offset) >= 0
     ):
         return None
-    if separator == table.SPACES:
+    if separator == SPACES:
         content = b"\n".join(b" ".join(line.split()) for line in content.split(b"\n"))
     width = len(layout.labels)
     schema = {str(i): pl.Float64 if i in numeric else pl.String for i in range(max(width, len(first.cells)))}

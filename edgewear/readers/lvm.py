@@ -11,6 +11,7 @@ from edgewear.names import split_unit
 from edgewear.readers import clock, table
 from edgewear.readers.delimited import read_columns
 from edgewear.readers.options import Request
+from edgewear.readers.rows import Row, split
 from edgewear.readers.signals import Signal, assemble
 from edgewear.recording import Recording
 
@@ -53,7 +54,7 @@ def _segment(
     text: str, line: int, separator: str, request: Request
 ) -> tuple[tuple[Column, ...], list[np.ndarray]]:
     path, header = request.path, {}
-    rows = table.split(text, separator, path, table.Row(line, []))
+    rows = split(text, separator, path, Row(line, []))
     for row in rows:
         header[row.cells[0]] = row.cells
         if row.cells[0] == TIME:
@@ -69,7 +70,7 @@ def _segment(
     # Rows are ragged by design: some end in a comment, and some leave off their empty cells.
     width, lines = len(labels), text[first.offset :].splitlines()
     text = "\n".join(separator.join((each.split(separator) + [""] * width)[:width]) for each in lines)
-    sample = list(islice(table.split(text, separator, path, first._replace(offset=0)), 20))
+    sample = list(islice(split(text, separator, path, first._replace(offset=0)), 20))
     layout = table.Layout(labels, [""] * width, [], sample, separator)
     values, _ = read_columns(text, layout, request, may_end_early=True)
 

@@ -12,7 +12,8 @@ from edgewear.names import name_key, unit_key, words
 from edgewear.readers import table
 from edgewear.readers.numbers import Numbers
 from edgewear.readers.options import ReadOptions
-from edgewear.readers.table import Layout, Row
+from edgewear.readers.rows import Row, split
+from edgewear.readers.table import Layout
 from edgewear.readers.text import check_archive, read_text
 from edgewear.spreadsheet import unguarded
 
@@ -111,7 +112,7 @@ def read_sheets(path: Path, role: Role, options: ReadOptions) -> list[Sheet]:
     if path.suffix.lower() not in WORKBOOKS:
         text = read_text(path, options.encoding)
         layout = table.sniff(text, path, options.decimal, known)
-        rows = table.split(text, layout.separator, path, layout.sample[0]) if layout.sample else iter(())
+        rows = split(text, layout.separator, path, layout.sample[0]) if layout.sample else iter(())
         return [sheet(str(path), layout, rows)]
     sheets = []
     for title, cells in _workbook(path).items():
