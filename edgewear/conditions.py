@@ -40,18 +40,21 @@ class Conditions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return values
 
     def doubts(self, given: Given) -> list[str]:
+        varied = {name: low < high for name, (low, high) in self.ranges.items()}
+        varied |= {name: len(words) > 1 for name, words in self.words.items()}
         reasons = []
-        for name, (low, high) in self.ranges.items():
-            if name not in given:
-                reasons += [f"missing_condition:{name}"] * (low < high)
-            elif not low - SLACK * abs(low) <= _number(given[name]) <= high + SLACK * abs(high):
+        for name in varied:
+            if name in given and not self._is_familiar(name, given[name]):
                 reasons.append(f"unfamiliar_condition:{name}")
-        for name, words in self.words.items():
-            if name not in given:
-                reasons += [f"missing_condition:{name}"] * (len(words) > 1)
-            elif _word(given[name]) not in words:
-                reasons.append(f"unfamiliar_condition:{name}")
+            elif name not in given and varied[name]:
+                reasons.append(f"missing_condition:{name}")
         return reasons
+
+    def _is_familiar(self, name: str, value: float | str) -> bool:
+        if name in self.words:
+            return _word(value) in self.words[name]
+        low, high = self.ranges[name]
+        return low - SLACK * abs(low) <= _number(value) <= high + SLACK * abs(high)
 
 
 def _number(value: float | str) -> float:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 T = TypeVar("T")
+SIMULATED = "Simulated data: these figures say nothing about real tools."
 
 
 def note(message: str) -> None:

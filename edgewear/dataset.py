@@ -74,9 +74,8 @@ class Dataset:
     def rate_conflict(self, recording: Recording) -> str | None:
         if self.rate_hz and recording.rate_hz and not same_rate(recording.rate_hz, self.rate_hz):
             ratio = recording.rate_hz / self.rate_hz
-            hint = "; if its times are not seconds, set time_unit" * any(
-                same_rate(ratio, r) for r in (1e-3, 1e-6)
-            )
+            in_ms_or_us = same_rate(ratio, 1e-3) or same_rate(ratio, 1e-6)
+            hint = "; if its times are not seconds, set time_unit" if in_ms_or_us else ""
             return f"is sampled at {recording.rate_hz:g} Hz, but its set at {self.rate_hz:g} Hz{hint}"
         return None
 
@@ -91,15 +90,14 @@ class Dataset:
             f"{name} [{unit}]" if unit else name for name, unit in zip_longest(self.channels, self.units)
         )
         rate = f" at {self.rate_hz:g} Hz" if self.rate_hz else ""
-        return f"Channels{rate}: {', '.join(named)}" + f" ({len(self.features)} features each)" * bool(
-            self.features
-        )
+        features = f" ({len(self.features)} features each)" if self.features else ""
+        return f"Channels{rate}: {', '.join(named)}{features}"
 
     def only(self, tools: Sequence[str]) -> "Dataset":
         lives = {life.tool: life for life in self.lives}
         if missing := [tool for tool in tools if tool not in lives]:
             raise InputError(f"{self.path}: has no tool {missing[0]!r}; it has {', '.join(lives)}")
-        return replace(self, lives=tuple(lives[tool] for tool in tools))
+        return replace(self, lives=tuple(lives[tool] for tool in dict.fromkeys(tools)))
 
     def without(self, tool: str) -> "Dataset":
         return self.only([life.tool for life in self.lives if life.tool != tool])

@@ -95,17 +95,15 @@ class Estimator:
         if cut.observation is None:
             return None, [*reasons, "pass_too_short"]
 
-        if not life.screened and (
-            not life.age_known or life.passes > max(NEW_SHARE * self.spec.tracker.life, 3)
-        ):
+        is_new = life.age_known and life.passes <= max(NEW_SHARE * self.spec.tracker.life, 3)
+        if not life.screened and not is_new:
             life.encoded[START_UNSEEN] = []
         if life.age_known:
             life.encoded.pop(AGE_UNKNOWN, None)
         else:
             life.encoded[AGE_UNKNOWN] = []
-        found, dead = self.spec.screen.check(
-            self.spec.sensing, cut, life.screened, START_UNSEEN not in life.encoded
-        )
+        from_new = START_UNSEEN not in life.encoded
+        found, dead = self.spec.screen.check(self.spec.sensing, cut, life.screened, from_new)
         reasons += found
         if worst(reasons) == "bad":
             return None, reasons
@@ -123,7 +121,10 @@ class Estimator:
 
     def _estimate(self, life: LifeState, cause: Cause, reasons: list[str]) -> Estimate:
         tracker, track = self.spec.tracker, life.track
-        reasons += ["age_unknown"] * (not life.age_known) + ["uncalibrated"] * (tracker.error is None)
+        if not life.age_known:
+            reasons.append("age_unknown")
+        if tracker.error is None:
+            reasons.append("uncalibrated")
         estimate = Estimate(
             number=life.passes,
             cause=cause,

@@ -110,9 +110,8 @@ class Screen(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True)
             reasons.append("unfamiliar_signals")
         if self.operations and (cut.operation or "") not in self.operations:
             reasons.append("unfamiliar_operation")
-        if not dead[ageing != 0].any() and self.reads_new(
-            float(np.nansum(ageing * (strength - start))), memory
-        ):
+        aged = float(np.nansum(ageing * (strength - start)))
+        if not dead[ageing != 0].any() and self.reads_new(aged, memory):
             reasons.append("possible_unreported_replacement")
         return reasons, dead
 

@@ -18,6 +18,7 @@ from edgewear.curve import Curve
 FADE = 1.0  # typical lives after which a measurement keeps 1/e of its weight
 REGROW = 0.4  # typical lives after which the interval has regained most of its width
 MEASURED = 0.15  # the interval just after a measurement, as a share of its usual width
+MOST_LEFT = 1e9  # passes: a flat curve or a far limit must not overflow a 32-bit tag
 UNSTEADY = 0.5  # of the interval's half-width: see `Tracker.unsteady`
 
 
@@ -111,7 +112,7 @@ class Tracker(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         """How long the curve, stretched to go through this wear at this age, takes to reach the limit."""
         assert self.curve
         on_curve = (limit_um + self.floor) / self._stretch(wear_um, age) - self.floor
-        return max(self.curve.age_at(on_curve) - age, 1.0) if wear_um < limit_um else 0.0
+        return min(max(self.curve.age_at(on_curve) - age, 1.0), MOST_LEFT) if wear_um < limit_um else 0.0
 
     def expected(self, track: Track, age: int) -> float:
         if self.curve is None:

@@ -34,6 +34,8 @@ _WEAR = (
 
 
 def adding(*options: Callable[[Any], Any]) -> Callable[[Function], Function]:
+    """Several options as one decorator."""
+
     def add(function: Function) -> Function:
         for option in reversed(options):
             function = option(function)
@@ -42,12 +44,16 @@ def adding(*options: Callable[[Any], Any]) -> Callable[[Function], Function]:
     return add
 
 
+def names(ctx: click.Context, param: click.Parameter, text: str | None) -> tuple[str, ...]:
+    return tuple(name.strip() for name in (text or "").split(",") if name.strip())
+
+
 recording_options = adding(*_RECORDINGS)
 reading_options = adding(*_RECORDINGS, *_WEAR)
 rate_option = click.option("--rate", type=POSITIVE, metavar="HZ", help="Where the files state none.")
 channels_option = click.option(
     "--channels",
     metavar="A,B,...",
-    callback=lambda _context, _option, text: tuple(name.strip() for name in text.split(",")) if text else (),
+    callback=names,
     help="Only these; or the names of columns that have none.",
 )

@@ -35,6 +35,8 @@ def write_table(
     from edgewear.errors import InputError
     from edgewear.spreadsheet import save_table, write_csv
 
+    if as_csv and click.get_current_context().params["as_json"]:
+        raise click.UsageError("--csv and --json would both go to standard output; choose one.")
     if output:
         if Path(output).resolve() in {Path(str(each)).resolve() for each in inputs}:
             raise InputError(f"{output}: is one of the inputs, and is not overwritten")

@@ -5,17 +5,8 @@ import click
 from edgewear.commands._reading import POSITIVE, reading_options
 from edgewear.commands._writing import table_options, write_table
 
-SHOWN = [
-    "tool",
-    "pass",
-    "wear_um",
-    "wear_low_um",
-    "wear_high_um",
-    "passes_left",
-    "state",
-    "quality",
-    "reasons",
-]
+WEAR = ("wear_um", "wear_low_um", "wear_high_um")
+LIFE = ("life_used", "passes_left", "passes_left_low")
 
 
 @click.command()
@@ -42,14 +33,14 @@ def command(
     import msgspec
 
     from edgewear.bundle import load_bundle
-    from edgewear.console import note, table
+    from edgewear.console import SIMULATED, note, table
     from edgewear.dataset import load_dataset
     from edgewear.predict import predict
 
     model, passes = load_bundle(bundle), load_dataset(dataset, **reading)
     estimates = predict(model, passes.only(tool) if tool else passes, limit_um, measure_every)
     if model.spec.simulated or passes.simulated:
-        note("Simulated data: these figures say nothing about real tools.")
+        note(SIMULATED)
     records = [msgspec.to_builtins(each) | {"reasons": " ".join(each.reasons)} for each in estimates]
     if as_csv or output:
         inputs = [
@@ -61,4 +52,6 @@ def command(
     if as_json:
         click.echo(msgspec.json.Encoder().encode_lines(estimates), nl=False)
     elif not (as_csv or output):
-        click.echo(table(SHOWN, ([each[column] for column in SHOWN] for each in records)))
+        figures, digits = (LIFE, ".2f") if model.spec.run_to_failure else ((*WEAR, "passes_left"), ".1f")
+        shown = ("tool", "pass", *figures, "state", "quality", "reasons")
+        click.echo(table(shown, ([each[column] for column in shown] for each in records), digits))

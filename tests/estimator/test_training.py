@@ -10,6 +10,7 @@ from edgewear.dataset import load_dataset
 from edgewear.errors import InputError
 from edgewear.observing import observe
 from edgewear.predict import follow
+from edgewear_train.calibration import split
 from edgewear_train.evaluation import evaluate, flatten, hold_out, plan_folds
 from edgewear_train.fitting import fit, train
 from edgewear_train.lifetimes import whole_lengths
@@ -115,6 +116,21 @@ def test_pass_numbers_in_the_millions(tmp_path):
 def test_a_limit_must_be_a_positive_number(edgewear, simulated, number):
     for command in (["train"], ["evaluate"], ["predict", "a.bundle"]):
         assert "--limit-um" in edgewear(*command, simulated.path, "--limit-um", number, fails=True).stderr
+
+
+def test_a_limit_far_from_the_labels_is_named_and_overflows_nothing(edgewear, tmp_path):
+    dataset = table(tmp_path, lambda um: um)
+    flags = ["--limit-um", "1e308", "--channels", "f,F", "-o", tmp_path / "model"]
+    shown = edgewear("train", tmp_path, *flags).stdout
+    assert "labels run from 42 to 240 um" in shown and "Channels: f\n" in shown
+    model = load_model(tmp_path / "model")
+    assert follow(model.estimator(), observe(dataset, model.spec.sensing)[0])[0].passes_left < 2**31
+
+
+def test_many_tools_are_held_out_in_fewer_groups():
+    for tools, folds in [(1, 0), (3, 3), (16, 8), (100, 2)]:
+        splits = split(list(range(tools)), 8)
+        assert len(splits) == folds and all(sorted(fit + held) == list(range(tools)) for fit, held in splits)
 
 
 def test_a_channel_idle_throughout_training_is_dropped(task, lives):

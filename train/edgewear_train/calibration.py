@@ -18,6 +18,7 @@ COVERAGE = 0.9
 LAGS = (0.0, 0.01, 0.03, 0.1)  # smoothing times to try, in typical lives
 USUAL_ERROR = 0.2  # half the width of an interval, as a share of the mean target
 FLOOR = 0.3  # of the mean target: see `Tracker.size`
+MOST_REFITTED = 128  # folds times tools: with many tools, half of them fit about as well as all
 GATE = 4.0  # times the step that 90% of readings stay within
 
 
@@ -49,7 +50,9 @@ def plain_tracker(lives: list[TrainingLife], tracked: bool) -> Tracker:
 
 
 def split(lives: list[TrainingLife], folds: int) -> list[Split]:
-    folds = min(folds, len(lives)) if len(lives) > 1 else 0
+    if len(lives) < 2:
+        return []
+    folds = min(folds, len(lives), max(MOST_REFITTED // len(lives), 2))
     return [
         ([life for index, life in enumerate(lives) if index % folds != fold], lives[fold::folds])
         for fold in range(folds)

@@ -14,9 +14,9 @@ from edgewear.errors import InputError
 from edgewear.observing import ObservedLife, observe
 from edgewear.predict import follow
 from edgewear.recording import match_channels
-from edgewear.sensing import Cut, Sensing
+from edgewear.sensing import Sensing
 from edgewear_train.baselines import BASELINES
-from edgewear_train.familiarity import keep_channels
+from edgewear_train.familiarity import change_channels, keep_channels
 from edgewear_train.fitting import Task, fit, name_corrupt_passes, plan
 from edgewear_train.lifetimes import passes_to_limit
 from edgewear_train.model import Model
@@ -104,17 +104,8 @@ def hold_out(
 
 def flatten(life: ObservedLife, sensing: Sensing, rows: list[int]) -> ObservedLife:
     """The life as it would have been seen with these channels reading zero."""
-    if not rows:
-        return life
-    flat = np.isin(range(len(sensing.channels)), rows)[:, None]
-
-    def flattened(cut: Cut) -> Cut:
-        if not (seen := cut.observation):
-            return cut
-        waveform = None if seen.waveform is None else seen.waveform * ~flat
-        return replace(cut, observation=replace(seen, features=seen.features * ~flat, waveform=waveform))
-
-    return replace(life, cuts=[flattened(cut) for cut in life.cuts])
+    live = ~np.isin(range(len(sensing.channels)), rows)
+    return change_channels(life, lambda array: (array.T * live).T) if rows else life
 
 
 def _fold(

@@ -1,8 +1,10 @@
 """Learning what ordinary signals look like, and which passes are fit to train on."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from statistics import median
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -96,11 +98,17 @@ def _listed(values: np.ndarray) -> list[list[float | None]]:
 
 
 def keep_channels(life: ObservedLife, rows: list[int]) -> ObservedLife:
-    def narrowed(cut: Cut) -> Cut:
+    return change_channels(life, lambda array: array[rows])
+
+
+def change_channels(life: ObservedLife, change: Callable[[np.ndarray], np.ndarray]) -> ObservedLife:
+    """The life with `change` applied to each array that has a row for each channel."""
+
+    def changed(cut: Cut) -> Cut:
         if not (seen := cut.observation):
             return cut
         arrays = {name: getattr(seen, name) for name in ("features", "pinned", "waveform")}
-        kept = {name: array[rows] for name, array in arrays.items() if array is not None}
-        return replace(cut, observation=replace(seen, **kept))
+        new: dict[str, Any] = {name: change(array) for name, array in arrays.items() if array is not None}
+        return replace(cut, observation=replace(seen, **new))
 
-    return replace(life, cuts=[narrowed(cut) for cut in life.cuts])
+    return replace(life, cuts=[changed(cut) for cut in life.cuts])

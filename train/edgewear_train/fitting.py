@@ -52,8 +52,7 @@ def plan(dataset: Dataset, name: str, options: Options) -> Task:
     """Refuse what cannot be trained, before any work is done."""
     recipe, sensing = BASELINES.get(name) or find_recipe(name), available(dataset)
     if options.channels:
-        rows = match_channels(sensing.channels, options.channels, dataset.path)
-        sensing = msgspec.structs.replace(sensing, channels=tuple(sensing.channels[row] for row in rows))
+        sensing = _narrowed(sensing, match_channels(sensing.channels, options.channels, dataset.path))
     if not dataset.run_to_failure and all(p.wear_um is None for life in dataset.lives for p in life.passes):
         raise InputError(
             f"{dataset.path}: has no wear labels; add a wear_um column, or set run_to_failure in dataset.toml"
@@ -65,7 +64,7 @@ def plan(dataset: Dataset, name: str, options: Options) -> Task:
 
 def fit(task: Task, lives: list[ObservedLife]) -> Model:
     """Everything learnt here comes from `lives` alone."""
-    sensing, rough, lives = _drop_idle_channels(task, lives)
+    sensing, rough, lives = _drop_idle_channels(task, task.sensing, lives)
     usable = _training_lives(task, sensing, rough, lives)
     can_calibrate = task.recipe.tracked and labelled_when_old(usable)
     if not task.dataset.run_to_failure and not labelled_when_new(usable):
@@ -123,24 +122,22 @@ def name_corrupt_passes(task: Task, lives: list[ObservedLife]) -> None:
                 note(f"{where}: left out of fitting. {in_words(reason)}.")
 
 
-def _drop_idle_channels(task: Task, lives: list[ObservedLife]) -> tuple[Sensing, Screen, list[ObservedLife]]:
-    rough = rough_screen(task.sensing, lives)
-    if rough is None:
-        raise InputError(
-            f"{task.dataset.path}: no recording is long enough for the window {task.sensing.window}"
-        )
+def _narrowed(sensing: Sensing, rows: list[int]) -> Sensing:
+    channels = dict.fromkeys(sensing.channels[row] for row in rows)
+    return msgspec.structs.replace(sensing, channels=tuple(channels))
+
+
+def _drop_idle_channels(
+    task: Task, sensing: Sensing, lives: list[ObservedLife]
+) -> tuple[Sensing, Screen, list[ObservedLife]]:
+    if (rough := rough_screen(sensing, lives)) is None:
+        raise InputError(f"{task.dataset.path}: no recording is long enough for the window {sensing.window}")
     rows = np.flatnonzero(~np.isnan(rough.quiet)).tolist()
     if not rows:
         raise InputError(f"{task.dataset.path}: every channel is flat in every training pass")
     if len(rows) == len(rough.quiet):
-        return task.sensing, rough, lives
-    sensing = msgspec.structs.replace(
-        task.sensing, channels=tuple(task.sensing.channels[row] for row in rows)
-    )
-    narrowed = Screen(
-        [[marks[row] for row in rows] for marks in rough.typical], [rough.quiet[row] for row in rows]
-    )
-    return sensing, narrowed, [keep_channels(life, rows) for life in lives]
+        return sensing, rough, lives
+    return _drop_idle_channels(task, _narrowed(sensing, rows), [keep_channels(life, rows) for life in lives])
 
 
 def _training_lives(

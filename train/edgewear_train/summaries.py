@@ -2,12 +2,10 @@
 
 from collections.abc import Iterator
 
-from edgewear.console import table
+from edgewear.console import SIMULATED, table
 from edgewear.spec import Spec
 from edgewear_train.evaluation import Evaluation
-from edgewear_train.scores import Scores, Trial, score
-
-SIMULATED = "Simulated data: these figures say nothing about real tools."
+from edgewear_train.scores import Trial, score
 
 
 def describe_model(spec: Spec) -> Iterator[str]:
@@ -17,8 +15,9 @@ def describe_model(spec: Spec) -> Iterator[str]:
     if spec.limit_um:
         usual = "the median wear at the end of the training lives. Set another with --limit-um"
         yield f"Wear limit: {spec.limit_um:g} um, {'as given' if spec.limit_given else usual}."
-    if spec.limit_um and spec.wear_range_um and spec.limit_um > (most := spec.wear_range_um[1]):
-        yield f"No training tool wore past {most:.0f} um, so `replace` may show late or never."
+        least, most = spec.wear_range_um or (0, spec.limit_um)
+        if not least <= spec.limit_um <= most + 0.05:  # the usual limit is rounded
+            yield f"The training labels run from {least:.0f} to {most:.0f} um; the limit is outside them."
     held_out = "On training tools held out in turn"
     if promise.mae_um is not None:
         yield f"{held_out}: {promise.mae_um:.1f} um off; interval {promise.interval_width_um:.0f} um wide."
@@ -36,7 +35,7 @@ def describe_model(spec: Spec) -> Iterator[str]:
 def describe_evaluation(evaluation: Evaluation) -> Iterator[str]:
     trials = {evaluation.task.name: evaluation.trials} | evaluation.baselines
     scores = {name: score(each) for name, each in trials.items()}
-    rows = {name: [*_tools(each).values(), each] for name, each in scores.items()}
+    rows = {name: [*(each.tools or {}).values(), each] for name, each in scores.items()}
     labels = [*(trial.tool for trial in evaluation.trials), "mean"]
 
     def section(title: str, columns: dict[str, list[object]], number: str = ".1f") -> Iterator[str]:
@@ -58,10 +57,7 @@ def describe_evaluation(evaluation: Evaluation) -> Iterator[str]:
     yield from section("Passes left: mean absolute error", across("passes_left_mae"), ".2f")
     yield from section("The same over the last five passes", across("passes_left_mae_last_five"), ".2f")
     calls: dict[str, list[object]] = {
-        "fixed count" if name == "pass-count" else name: [
-            *map(_call, each),
-            _off(each),
-        ]
+        "fixed count" if name == "pass-count" else name: [*map(_call, each), _off(each)]
         for name, each in trials.items()
     }
     yield from section("When `replace` first shows, in passes from when it was due", calls)
@@ -71,10 +67,6 @@ def describe_evaluation(evaluation: Evaluation) -> Iterator[str]:
         )
     if evaluation.task.dataset.simulated:
         yield SIMULATED
-
-
-def _tools(scores: Scores) -> dict[str, Scores]:
-    return scores.tools or {}
 
 
 def _percent(share: float | None) -> float | None:

@@ -1,11 +1,10 @@
 """Options that the training commands share."""
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from edgewear.commands._reading import POSITIVE, reading_options
+from edgewear.commands._reading import POSITIVE, adding, names, reading_options
 
 if TYPE_CHECKING:
     from edgewear.dataset import Dataset
@@ -13,31 +12,22 @@ if TYPE_CHECKING:
 
 model = click.option("--model", "name", default="default", show_default=True, help="Which model.")
 FIELDS = ("limit_um", "seed", "channels", "epochs", "scheduler")
-
-
-def names(ctx: click.Context, param: click.Parameter, text: str | None) -> tuple[str, ...]:
-    return tuple(name.strip() for name in (text or "").split(",") if name.strip())
-
-
-def training(command: Callable[..., Any]) -> Callable[..., Any]:
-    """The flags for `load`, which the command takes as `**flags`."""
-    command = reading_options(command)
-    for option in (
-        click.option(
-            "--flutes",
-            type=click.Choice(["mean", "worst"]),
-            default="mean",
-            show_default=True,
-            help="Which label.",
-        ),
-        click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster."),
-        click.option("--epochs", type=click.IntRange(1), help="In place of a network's published number."),
-        click.option("--channels", metavar="A,B", callback=names, help="Use only these channels."),
-        click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True),
-        click.option("--limit-um", type=POSITIVE, help="Wear at which to replace."),
-    ):
-        command = option(command)
-    return command
+# The flags for `load`, which a command takes as `**flags`.
+training = adding(
+    click.option("--limit-um", type=POSITIVE, help="Wear at which to replace."),
+    click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True),
+    click.option("--channels", metavar="A,B", callback=names, help="Use only these channels."),
+    click.option("--epochs", type=click.IntRange(1), help="In place of a network's published number."),
+    click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster."),
+    click.option(
+        "--flutes",
+        type=click.Choice(["mean", "worst"]),
+        default="mean",
+        show_default=True,
+        help="Which label.",
+    ),
+    reading_options,
+)
 
 
 def load(path: str, flags: dict[str, Any]) -> tuple["Dataset", "Options"]:
