@@ -8,6 +8,7 @@ import click
 
 import edgewear
 from edgewear.cli import Command
+from edgewear.commands._reading import POSITIVE
 from edgewear_runtime.options import with_config
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     "--cache-dir", metavar="DIR", help="For compiled kernels and engines; by default $CACHE_DIRECTORY."
 )
 @click.option("--backend", metavar="NAME", help="auto (the default), onnxruntime or tensorrt.")
-@click.option("--limit-um", type=click.FloatRange(0, min_open=True), help="In place of the bundle's limit.")
+@click.option("--limit-um", type=POSITIVE, help="In place of the bundle's limit.")
 @click.option("--node", metavar="NAME", help="This service's name in topics; by default the host's name.")
 @click.option("--sparkplug", metavar="GROUP", help="Also be a Sparkplug B edge node in this group.")
 @click.option("--http", metavar="[HOST:]PORT", help="Serve the live page, /metrics and /healthz.")
@@ -97,9 +98,18 @@ def _serve(read_config: Callable[[], "Config"]) -> None:
     logging.getLogger("edgewear").setLevel(logging.INFO)
     config = read_config()
 
+    from numba.core.event import TimingListener, install_listener
+
     from edgewear_runtime.service import Service
 
-    service = Service(config, read_config)
+    with install_listener("numba:compile", compiling := TimingListener()):
+        service = Service(config, read_config)
+    # The compiler never gives back its 35 MB. Now that the kernels are cached, start again without it.
+    if compiling.done and not os.environ.get("EDGEWEAR_COMPILED"):
+        service.store.close()
+        os.execve(
+            sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | {"EDGEWEAR_COMPILED": "1"}
+        )
     for number, act in (
         (signal.SIGTERM, service.stop),
         (signal.SIGINT, service.stop),

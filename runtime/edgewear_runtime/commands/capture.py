@@ -2,16 +2,15 @@ from typing import Any
 
 import click
 
+from edgewear.commands._reading import POSITIVE, Finite
 from edgewear_runtime.options import with_config
 
 
 @click.command()
 @click.option("-o", "--output", default="captured", show_default=True, metavar="DIR")
 @click.option("--machine", multiple=True, metavar="NAME", help="Only this machine; may be repeated.")
-@click.option("--rate", type=click.FloatRange(0, min_open=True), metavar="HZ", help="If frames state none.")
-@click.option(
-    "--quota-mb", type=click.FloatRange(0), default=10_000, show_default=True, help="For recordings."
-)
+@click.option("--rate", type=POSITIVE, metavar="HZ", help="If frames state none.")
+@click.option("--quota-mb", type=Finite(0), default=10_000, show_default=True, help="For recordings.")
 @click.option("--passes", type=click.IntRange(1), metavar="N", help="Stop after N passes, not at Ctrl-C.")
 @with_config
 def command(

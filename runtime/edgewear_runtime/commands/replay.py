@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from edgewear.commands._reading import reading_options
+from edgewear.commands._reading import Finite, reading_options
 from edgewear_runtime.options import with_config
 
 
@@ -11,7 +11,7 @@ from edgewear_runtime.options import with_config
 @click.option("--machine", required=True, metavar="NAME")
 @click.option("--tool", metavar="NAME", help="Play only this life.")
 @click.option("--pocket", metavar="NAME", help="Play every life in this pocket, not in one of its own name.")
-@click.option("--speed", type=click.FloatRange(0), default=1.0, help="Times real time; 0 for no pacing.")
+@click.option("--speed", type=Finite(0), default=1.0, help="Times real time; 0 for no pacing.")
 @click.option("--labels", is_flag=True, help="Send the measured wear after each pass that has it.")
 @click.option("--json-frames", is_flag=True, help="Send JSON in place of binary frames.")
 @reading_options
@@ -31,8 +31,6 @@ def command(
     from edgewear.dataset import load_dataset
     from edgewear_runtime.replay import replay
 
-    if speed != speed:
-        raise click.BadParameter("must be a number", param_hint="--speed")
     broker, passes = read_config().broker, load_dataset(dataset, **reading)
     chosen = passes.only([tool]) if tool else passes
     count = replay(chosen, broker, machine, speed, json_frames, labels, pocket)

@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from edgewear.commands._reading import rate_option, recording_options
+from edgewear.commands._reading import Finite, rate_option, recording_options
 
 
 @click.command()
@@ -27,7 +27,7 @@ from edgewear.commands._reading import rate_option, recording_options
 @click.option("--replaced", multiple=True, metavar="TOOL", help="It was new at the start of the first file.")
 @click.option(
     "--measured",
-    type=(str, click.FloatRange(0, 1e5)),
+    type=(str, Finite(0, 1e5)),
     multiple=True,
     metavar="TOOL UM",
     help="Its wear after the last.",
