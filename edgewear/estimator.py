@@ -67,9 +67,10 @@ class Estimator:
 
     def after_pass(self, life: LifeState, cut: Cut) -> Estimate:
         reading, reasons = self.read(life, cut)
-        if self.spec.tracker.step(life.track, life.passes, reading, life.age_known):
+        familiar = "unfamiliar_signals" not in reasons
+        if self.spec.tracker.step(life.track, life.passes, reading, life.age_known, familiar):
             reasons.append("outlier_pass")
-        if self.spec.tracker.unsteady(life.track) and "unfamiliar_signals" not in reasons:
+        if familiar and self.spec.tracker.unsteady(life.track):
             reasons.append("unfamiliar_signals")
         return self._estimate(life, "pass", reasons)
 

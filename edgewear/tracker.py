@@ -58,7 +58,9 @@ class Tracker(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         """Errors are taken to grow in proportion to this."""
         return (max(value, 0.0) + self.floor) ** 0.75
 
-    def step(self, track: Track, age: int, reading: float | None, age_known: bool = True) -> bool:
+    def step(
+        self, track: Track, age: int, reading: float | None, age_known: bool = True, familiar: bool = True
+    ) -> bool:
         """Move on to pass `age`. Returns whether the reading was held back as an outlier."""
         expected = self.expected(track, age)
         if reading is not None and track.other_model and track.smooth is not None:
@@ -68,8 +70,8 @@ class Tracker(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         stray = 0
         if reading is not None and self.gate is not None and (age_known or track.smooth is not None):
             gate = self.gate * self.size(expected) * math.sqrt(age - track.age + track.blind)
-            if track.smooth is None:  # nothing but the curve to go by
-                gate = max(gate, 3 * (self.error or self.gate) * self.size(expected))
+            if track.smooth is None:  # nothing but the curve and the look of the signals to go by
+                gate = max(gate, 3 * (self.error or self.gate) * self.size(expected)) if familiar else 0.0
             stray = (reading > expected + gate) - (reading < expected - gate)
         track.strays = track.strays + stray if stray * track.strays > 0 else stray
         held = 0 < abs(track.strays) < (3 if self.life > 30 else 2)

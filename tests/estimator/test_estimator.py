@@ -88,6 +88,12 @@ def test_a_changed_gain_is_never_good(estimator, passes, gain, since):
     assert {estimate.quality for estimate in estimates[since:]} == {"degraded"}
 
 
+def test_a_wild_first_pass_is_held_back(estimator, passes, truth):
+    estimates = follow(estimator, [1.7 * passes[0], *passes[1:]])
+    assert estimates[0].reasons == ("unfamiliar_signals", "outlier_pass") and estimates[-1].quality == "good"
+    assert np.abs(wear(estimates) - truth)[:5].max() < 8
+
+
 def test_a_measurement_vouches_for_a_lasting_jump(estimator, passes, truth):
     life = estimator.new_life()
     assert follow(estimator, passes[:5] + passes[-5:-1], life)[-1].reasons == ("unfamiliar_signals",)
