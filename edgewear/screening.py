@@ -59,6 +59,7 @@ class Screen(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True)
     high: list[list[float | None]] = []
     new: list[list[float | None]] = []  # the least, median and greatest strength of a new tool
     gains: list[tuple[float, float]] = []  # the extremes of `gain` after a tool's first, second, ... pass
+    loads: list[float] = []  # the gain that is due to each of the conditions' values
     often_dead: tuple[str, ...] = ()  # channels that were so in most of training, and are not flagged for it
     often_clipped: tuple[str, ...] = ()
     ageing: list[float] = []  # weights that turn the change in strengths since new into 0 (new) to 1 (worn)
@@ -97,7 +98,7 @@ class Screen(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True)
         unfamiliar = ((marks < low - UNFAMILIAR) | (marks > high + UNFAMILIAR)).any(axis=0)
         if from_new:  # a wrong gain shows from the first passes, though a worn tool might read as high
             unfamiliar |= (start < new[0] - UNFAMILIAR) | (start > new[2] + UNFAMILIAR)
-            unfamiliar |= self._has_other_gain(strength - new[1], memory)
+            unfamiliar |= self._has_other_gain(strength - new[1], cut, memory)
 
         reasons = self.conditions.doubts(cut.conditions)
         for reason, channels, excused in (
@@ -115,10 +116,13 @@ class Screen(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True)
             reasons.append("possible_unreported_replacement")
         return reasons, dead
 
-    def _has_other_gain(self, excess: np.ndarray, memory: Memory) -> bool:
+    def _has_other_gain(self, excess: np.ndarray, cut: Cut, memory: Memory) -> bool:
         gains = memory.setdefault("gains", [])
         if len(gains) < len(self.gains):
-            gains.append(gain(excess))
+            load = float(np.dot(self.loads, self.conditions.vector(cut.conditions)))
+            if math.isnan(load):  # a condition is unknown, and has a reason of its own
+                return False
+            gains.append(gain(excess) - load)
         least, most = self.gains[min(len(gains), len(self.gains)) - 1]
         return not least - OTHER_GAIN <= median(gains) <= most + OTHER_GAIN
 

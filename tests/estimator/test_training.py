@@ -10,6 +10,7 @@ from edgewear.dataset import load_dataset
 from edgewear.errors import InputError
 from edgewear.observing import observe
 from edgewear.predict import follow
+from edgewear.sensing import Cut, Observation
 from edgewear_train.calibration import split
 from edgewear_train.evaluation import evaluate, flatten, hold_out, plan_folds
 from edgewear_train.fitting import fit, train
@@ -102,6 +103,15 @@ def table(folder, feature, number=lambda k: k):
     rows = [f"t{tool},{number(k)},{um},{feature(um)}" for (tool, k), um in wear.items()]
     (folder / "passes.csv").write_text("\n".join(["tool,pass,wear_um,f.rms", *rows]))
     return load_dataset(folder)
+
+
+def test_a_wrong_gain_is_told_from_a_heavier_cut(tmp_path):
+    rows = [f"t{i},{k},{20 * k},{1 + i % 4},{(1 + i % 4) * (5 + k)}" for i in range(8) for k in range(1, 9)]
+    (tmp_path / "passes.csv").write_text("\n".join(["tool,pass,wear_um,depth,f.rms", *rows]))
+    estimator = train(load_dataset(tmp_path, conditions=["depth"])).estimator()
+    for depth, quality in [(3, "good"), (1, "degraded")]:
+        cut = Cut(Observation(np.array([[18.0]])), conditions={"depth": depth})
+        assert estimator.after_pass(estimator.new_life(), cut).quality == quality
 
 
 def test_a_table_of_standardised_features(tmp_path):

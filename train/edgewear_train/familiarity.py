@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
-from statistics import median
 from typing import Any
 
 import msgspec
@@ -16,6 +15,7 @@ from edgewear.observing import ObservedLife
 from edgewear.screening import Screen, clipped, gain, signature
 from edgewear.sensing import Cut, Sensing
 from edgewear_train.recipe import TrainingLife
+from edgewear_train.ridge import ridge
 
 FLAT = -600  # a log strength below this is an exact zero
 QUIET_SHARE = 0.05
@@ -56,18 +56,21 @@ def learn_screen(rough: Screen, sensing: Sensing, lives: list[TrainingLife]) -> 
             name for name, share in zip(sensing.channels, flags.mean(axis=0), strict=True) if share > 0.5
         )
 
+    conditions = Conditions.learn([cut.conditions for cut in cuts])
+    loads, gains = _gains(lives, [each - new for each in strengths], conditions)
     operations = {cut.operation or "" for cut in cuts}
     return msgspec.structs.replace(
         rough,
         low=_listed(np.fmin.reduce(marks)),
         high=_listed(np.fmax.reduce(marks)),
         new=_listed(np.array([np.fmin.reduce(starts), new, np.fmax.reduce(starts)])),
-        gains=_gains([each[:START_PASSES] - new for each in strengths]),
+        gains=gains,
+        loads=loads,
         often_dead=often(dead),
         often_clipped=often(np.array([clipped(each) for each in seen])),
         ageing=_ageing(np.nan_to_num(marks[:, 0] - starts), used).tolist(),
         operations=tuple(sorted(operations)) if operations != {""} else (),
-        conditions=Conditions.learn([cut.conditions for cut in cuts]),
+        conditions=conditions,
     )
 
 
@@ -77,11 +80,20 @@ def _starts(life: TrainingLife, strengths: np.ndarray) -> np.ndarray:
     return np.array([at_start(strength, cut.operation, memory) for strength, cut in pairs])
 
 
-def _gains(first_passes: list[np.ndarray]) -> list[tuple[float, float]]:
-    """The extremes over tools of the median gain, after one pass, two and so on."""
-    gains = [list(map(gain, passes)) for passes in first_passes]
-    medians = [[median(each[: count + 1]) for each in gains] for count in range(START_PASSES)]
-    return [(min(each), max(each)) for each in medians]
+def _gains(
+    lives: list[TrainingLife], excesses: list[np.ndarray], conditions: Conditions
+) -> tuple[list[float], list[tuple[float, float]]]:
+    """How new tools' gain follows the conditions, and the extremes of the rest after each first pass."""
+    first = [np.minimum(range(START_PASSES), len(life.cuts) - 1) for life in lives]
+    gains = np.array([list(map(gain, each[rows])) for each, rows in zip(excesses, first, strict=True)])
+    given = [life.cuts[row].conditions for life, rows in zip(lives, first, strict=True) for row in rows]
+    values = np.ma.masked_invalid([conditions.vector(each) for each in given])
+    x = np.where(values.mask, values.mean(axis=0).filled(0), values)
+    scale, weight = x.std(axis=0) + 1e-9, np.full(len(x), 1 / len(x))
+    loads = ridge(x / scale, gains.ravel(), weight, penalty=1 / len(lives))[0] / scale
+    rest = gains - (x @ loads).reshape(gains.shape)
+    medians = [np.median(rest[:, : count + 1], axis=1) for count in range(START_PASSES)]
+    return loads.tolist(), [(float(each.min()), float(each.max())) for each in medians]
 
 
 def _ageing(change: np.ndarray, used: np.ndarray) -> np.ndarray:
