@@ -8,13 +8,13 @@ demo: .venv/with-train
 	$(BIN)/edgewear demo
 
 test: .venv/with-test
-	$(BIN)/pytest -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
 lint: .venv/with-test .venv/with-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 
 bench: .venv/with-bench
 	$(BIN)/python benchmarks/run.py $(ONLY)
