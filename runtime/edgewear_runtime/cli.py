@@ -9,7 +9,7 @@ import click
 import edgewear
 from edgewear.cli import Command
 from edgewear.commands._reading import POSITIVE
-from edgewear_runtime.options import with_config
+from edgewear_runtime.commands._options import with_config
 
 if TYPE_CHECKING:
     from edgewear_runtime.config import Config
@@ -62,7 +62,7 @@ def _configured(read_config: Callable[..., "Config"], flags: dict[str, Any]) -> 
 def _health(read_config: Callable[..., "Config"], state_dir: str | None) -> None:
     from pathlib import Path
 
-    from edgewear_runtime.health import is_healthy
+    from edgewear_runtime.monitoring.health import is_healthy
 
     try:
         state_dir = read_config(state_dir=state_dir).state_dir
@@ -76,7 +76,7 @@ def _health(read_config: Callable[..., "Config"], state_dir: str | None) -> None
 
 
 def _check(config: "Config") -> None:
-    from edgewear_runtime.check import check
+    from edgewear_runtime.monitoring.check import check
 
     failed = []
     for part, passed, words in check(config):

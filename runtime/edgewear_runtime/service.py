@@ -17,16 +17,16 @@ from edgewear.estimate import Estimate
 from edgewear_runtime import events, systemd, topics
 from edgewear_runtime.config import Config
 from edgewear_runtime.errors import Refusal
-from edgewear_runtime.inbox import Message, Route
-from edgewear_runtime.intake import TICK_S, Intake
-from edgewear_runtime.journal import Journal
-from edgewear_runtime.models import Models
+from edgewear_runtime.ingest.inbox import Message, Route
+from edgewear_runtime.ingest.intake import TICK_S, Intake
+from edgewear_runtime.ingest.passes import Need, OpenPass, Pass, ToolEvent
+from edgewear_runtime.monitoring.status import Status
 from edgewear_runtime.outlets import Outlet, open_outlets
-from edgewear_runtime.passes import Need, OpenPass, Pass, ToolEvent
-from edgewear_runtime.scores import Scores
-from edgewear_runtime.status import Status
-from edgewear_runtime.store import Store
-from edgewear_runtime.tools import Tool
+from edgewear_runtime.state.journal import Journal
+from edgewear_runtime.state.models import Models
+from edgewear_runtime.state.scores import Scores
+from edgewear_runtime.state.store import Store
+from edgewear_runtime.state.tools import Tool
 
 SUBMIT_S = 5.0
 DRAIN_S = 3.0  # at a stop, for messages already received

@@ -10,7 +10,7 @@ import rig
 from edgewear.errors import InputError
 from edgewear_runtime.errors import Refusal
 from edgewear_runtime.outlets import HttpSettings
-from edgewear_runtime.scorecard import Score
+from edgewear_runtime.state.scorecard import Score
 from edgewear_runtime.web import views
 from edgewear_runtime.web.server import MAX_CONNECTIONS, WebServer
 from outlets.fake_plant import FakePlant, estimate, fetch, web

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from edgewear_runtime.scorecard import Score
+from edgewear_runtime.state.scorecard import Score
 from outlets.fake_plant import FakePlant, estimate, web
 
 expect = pytest.importorskip("playwright.sync_api").expect

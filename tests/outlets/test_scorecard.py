@@ -3,7 +3,7 @@ import random
 import msgspec
 
 from edgewear.spec import Promise
-from edgewear_runtime.scorecard import WINDOW, Scorecard
+from edgewear_runtime.state.scorecard import WINDOW, Scorecard
 from outlets.fake_plant import estimate
 
 PROMISE = Promise(mae_um=8.0, coverage=0.9)

@@ -13,7 +13,7 @@ from edgewear.estimate import Estimate
 from edgewear_runtime import events, frames, topics
 from edgewear_runtime.broker import Broker
 from edgewear_runtime.errors import Refusal
-from edgewear_runtime.scorecard import Score
+from edgewear_runtime.state.scorecard import Score
 from outlets.fake_plant import fetch
 
 BY_TOPIC = {"wear": "estimate", "events": "event", "samples": "frame", "replies": "reply", "status": "status"}

@@ -9,13 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edgewear.window import Window
-from edgewear_runtime.assembler import Assembler
 from edgewear_runtime.config import Limits, Passes
 from edgewear_runtime.errors import Refusal
 from edgewear_runtime.events import Event
 from edgewear_runtime.frames import Frame
-from edgewear_runtime.passes import Need, Pass, ToolEvent
-from edgewear_runtime.timeline import Progress
+from edgewear_runtime.ingest.assembler import Assembler
+from edgewear_runtime.ingest.passes import Need, Pass, ToolEvent
+from edgewear_runtime.ingest.timeline import Progress
 
 
 class Bench:

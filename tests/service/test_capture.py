@@ -19,9 +19,9 @@ from edgewear.observing import available
 from edgewear.readers import read_recording
 from edgewear.recording import Recording
 from edgewear_export.release import export
-from edgewear_runtime.capture import Capture
 from edgewear_runtime.config import Passes
-from edgewear_runtime.split import find_passes
+from edgewear_runtime.datasets.capture import Capture
+from edgewear_runtime.datasets.split import find_passes
 from edgewear_train.fitting import train
 
 

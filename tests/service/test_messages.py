@@ -15,8 +15,8 @@ from edgewear.errors import InputError
 from edgewear_runtime import events, frames
 from edgewear_runtime.config import load_config
 from edgewear_runtime.errors import Refusal
-from edgewear_runtime.gateway import Gateway
-from edgewear_runtime.inbox import Inbox, Message, Route, find_route, subscriptions
+from edgewear_runtime.ingest.gateway import Gateway
+from edgewear_runtime.ingest.inbox import Inbox, Message, Route, find_route, subscriptions
 
 XY = np.array([[1, -2, 3], [-400, 500, -600]], "f4")
 

@@ -20,7 +20,7 @@ from edgewear.errors import InputError
 from edgewear_runtime import topics
 from edgewear_runtime.broker import Broker
 from edgewear_runtime.cli import main
-from edgewear_runtime.store import Store
+from edgewear_runtime.state.store import Store
 
 
 @pytest.fixture

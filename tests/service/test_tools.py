@@ -8,12 +8,12 @@ import pytest
 
 from edgewear_runtime.errors import Refusal
 from edgewear_runtime.events import Event
-from edgewear_runtime.journal import Journal
-from edgewear_runtime.models import Models
-from edgewear_runtime.passes import Pass, ToolEvent
-from edgewear_runtime.scores import Scores
-from edgewear_runtime.store import Store
-from edgewear_runtime.tools import Tool
+from edgewear_runtime.ingest.passes import Pass, ToolEvent
+from edgewear_runtime.state.journal import Journal
+from edgewear_runtime.state.models import Models
+from edgewear_runtime.state.scores import Scores
+from edgewear_runtime.state.store import Store
+from edgewear_runtime.state.tools import Tool
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from edgewear.commands._reading import POSITIVE, Finite
-from edgewear_runtime.options import with_config
+from edgewear_runtime.commands._options import with_config
 
 
 @click.command()
@@ -26,7 +26,7 @@ def command(
     import signal
 
     from edgewear.console import note
-    from edgewear_runtime.capture import Capture
+    from edgewear_runtime.datasets.capture import Capture
 
     logging.basicConfig(format="%(message)s")
     logging.getLogger("edgewear").setLevel(logging.INFO)

@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from edgewear.commands._reading import Finite, reading_options
-from edgewear_runtime.options import with_config
+from edgewear_runtime.commands._options import with_config
 
 
 @click.command()

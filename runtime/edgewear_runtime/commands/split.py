@@ -53,7 +53,7 @@ def command(
     from edgewear.console import note, table
     from edgewear.readers import ReadOptions
     from edgewear_runtime.config import Passes
-    from edgewear_runtime.split import split
+    from edgewear_runtime.datasets.split import split
 
     if sum(map(bool, (gate, level, bundle))) != 1:
         raise click.UsageError("give one of --gate, --level and --bundle")

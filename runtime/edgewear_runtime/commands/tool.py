@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from edgewear_runtime.options import with_config
+from edgewear_runtime.commands._options import with_config
 
 
 @click.group()
@@ -48,7 +48,7 @@ def _send(kind: Any, read_config: Any, machine: str, **fields: Any) -> None:
     import uuid
 
     from edgewear_runtime.events import Event
-    from edgewear_runtime.tell import tell
+    from edgewear_runtime.terminal.tell import tell
 
     event = Event(uuid.uuid4().hex[:16], kind, **fields)
     if tell(read_config(), machine, event):

@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from edgewear_runtime.options import with_config
+from edgewear_runtime.commands._options import with_config
 
 
 @click.command()
@@ -13,7 +13,7 @@ def command(read_config: Any, machine: str | None, once: bool) -> None:
     """Show a live table of tools, the most urgent first."""
     from contextlib import suppress
 
-    from edgewear_runtime.watch import watch
+    from edgewear_runtime.terminal.watch import watch
 
     with suppress(KeyboardInterrupt):
         watch(read_config().broker, machine, once)

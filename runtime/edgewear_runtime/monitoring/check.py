@@ -6,8 +6,8 @@ from pathlib import Path
 
 from edgewear.errors import InputError
 from edgewear_runtime.config import Config
-from edgewear_runtime.inbox import subscriptions
-from edgewear_runtime.models import Models
+from edgewear_runtime.ingest.inbox import subscriptions
+from edgewear_runtime.state.models import Models
 
 
 def check(config: Config) -> Iterator[tuple[str, bool, str]]:

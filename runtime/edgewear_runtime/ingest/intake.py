@@ -13,17 +13,17 @@ import msgspec
 from paho.mqtt.client import MQTTMessage
 
 from edgewear_runtime import events, topics
-from edgewear_runtime.assembler import Assembler
 from edgewear_runtime.config import Config
 from edgewear_runtime.errors import Refusal
 from edgewear_runtime.events import Event, Reply
-from edgewear_runtime.gateway import Gateway
-from edgewear_runtime.inbox import Inbox, Message, find_route, subscriptions
-from edgewear_runtime.link import Link, Receipt
-from edgewear_runtime.outbox import Outbox
-from edgewear_runtime.passes import Need, Pass, ToolEvent
-from edgewear_runtime.store import Store
-from edgewear_runtime.timeline import Progress
+from edgewear_runtime.ingest.assembler import Assembler
+from edgewear_runtime.ingest.gateway import Gateway
+from edgewear_runtime.ingest.inbox import Inbox, Message, find_route, subscriptions
+from edgewear_runtime.ingest.link import Link, Receipt
+from edgewear_runtime.ingest.passes import Need, Pass, ToolEvent
+from edgewear_runtime.ingest.timeline import Progress
+from edgewear_runtime.state.outbox import Outbox
+from edgewear_runtime.state.store import Store
 
 TICK_S, BUSY_TICK_S = 1.0, 0.1
 MOST_TOPIC = 1024  # characters; what is longer fits no pattern

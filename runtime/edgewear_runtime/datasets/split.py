@@ -14,16 +14,16 @@ from edgewear.levels import Levels
 from edgewear.readers import ReadOptions, read_recording
 from edgewear.recording import Recording, match_channels
 from edgewear_runtime import topics
-from edgewear_runtime.assembler import Assembler
 from edgewear_runtime.config import Limits, Passes
+from edgewear_runtime.datasets.recorder import Recorder
 from edgewear_runtime.errors import Refusal
 from edgewear_runtime.events import Event
 from edgewear_runtime.frames import Frame
-from edgewear_runtime.passes import FOREVER, Need, Pass, ToolEvent
-from edgewear_runtime.program import DEFAULT_TOOL, Program
-from edgewear_runtime.recorder import Recorder
-from edgewear_runtime.store import Store
-from edgewear_runtime.timeline import Progress
+from edgewear_runtime.ingest.assembler import Assembler
+from edgewear_runtime.ingest.passes import FOREVER, Need, Pass, ToolEvent
+from edgewear_runtime.ingest.program import DEFAULT_TOOL, Program
+from edgewear_runtime.ingest.timeline import Progress
+from edgewear_runtime.state.store import Store
 
 FRAME_SAMPLES = 1 << 14
 

@@ -4,9 +4,9 @@ import msgspec
 
 from edgewear.estimate import Estimate
 from edgewear.quality import worst
-from edgewear_runtime.models import Models
-from edgewear_runtime.scorecard import Score, Scorecard
-from edgewear_runtime.store import Store
+from edgewear_runtime.state.models import Models
+from edgewear_runtime.state.scorecard import Score, Scorecard
+from edgewear_runtime.state.store import Store
 
 
 class Scores:

@@ -17,10 +17,10 @@ from edgewear.estimator import LifeState
 from edgewear.screening import signature
 from edgewear.sensing import Cut
 from edgewear_runtime.errors import Refusal
-from edgewear_runtime.journal import Entry, Journal
-from edgewear_runtime.models import Model
-from edgewear_runtime.passes import Pass, ToolEvent
-from edgewear_runtime.scores import Scores
+from edgewear_runtime.ingest.passes import Pass, ToolEvent
+from edgewear_runtime.state.journal import Entry, Journal
+from edgewear_runtime.state.models import Model
+from edgewear_runtime.state.scores import Scores
 
 
 def utc_now() -> str:

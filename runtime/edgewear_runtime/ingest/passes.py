@@ -9,7 +9,7 @@ import numpy as np
 from edgewear.levels import Levels
 from edgewear.window import Window
 from edgewear_runtime.events import Event
-from edgewear_runtime.stream import Span, Stream
+from edgewear_runtime.ingest.stream import Span, Stream
 
 Position = tuple[int, int]  # how often the counter has restarted, and the sample on it
 FOREVER = 1 << 63

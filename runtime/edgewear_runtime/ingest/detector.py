@@ -9,8 +9,8 @@ from edgewear.levels import Levels, Trigger
 from edgewear_runtime.config import Passes
 from edgewear_runtime.events import Event, Mark, Type
 from edgewear_runtime.frames import Frame
-from edgewear_runtime.passes import Need, rows_of
-from edgewear_runtime.stream import Stream
+from edgewear_runtime.ingest.passes import Need, rows_of
+from edgewear_runtime.ingest.stream import Stream
 
 GAP_WAIT_S = 0.5  # for an overtaken frame, before going on without it
 MOST_CHANGES = 1000  # of tool or cycle in one frame; more is noise, not a tool number

@@ -5,11 +5,11 @@ from contextlib import closing
 from pathlib import Path
 
 from edgewear_runtime.config import Config, Machine
-from edgewear_runtime.intake import Intake
-from edgewear_runtime.models import Models
-from edgewear_runtime.passes import Need, Pass, ToolEvent
-from edgewear_runtime.recorder import Recorder
-from edgewear_runtime.store import Store
+from edgewear_runtime.datasets.recorder import Recorder
+from edgewear_runtime.ingest.intake import Intake
+from edgewear_runtime.ingest.passes import Need, Pass, ToolEvent
+from edgewear_runtime.state.models import Models
+from edgewear_runtime.state.store import Store
 
 log = logging.getLogger("edgewear")
 

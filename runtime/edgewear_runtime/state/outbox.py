@@ -1,7 +1,7 @@
 """Sends what the store has committed, in order, and forgets each message once the broker has it."""
 
-from edgewear_runtime.link import Link
-from edgewear_runtime.store import Store
+from edgewear_runtime.ingest.link import Link
+from edgewear_runtime.state.store import Store
 
 IN_FLIGHT = 20  # paho's own queue has no bound in bytes, so it is never given more than this
 

@@ -13,9 +13,9 @@ import msgspec
 from edgewear_runtime.config import Limits
 from edgewear_runtime.errors import Refusal
 from edgewear_runtime.events import ABOUT_A_LIFE, ABOUT_A_PASS, Event, Mark
-from edgewear_runtime.passes import OpenPass
-from edgewear_runtime.program import Program
-from edgewear_runtime.stream import Stream
+from edgewear_runtime.ingest.passes import OpenPass
+from edgewear_runtime.ingest.program import Program
+from edgewear_runtime.ingest.stream import Stream
 
 BRIEF_S = 0.5  # the wait for an event that should have come before this one
 HABIT = 3  # passes in a row after a gap: this gateway sends nothing between cuts

@@ -8,8 +8,8 @@ import numpy as np
 
 from edgewear.estimate import Cause, Estimate
 from edgewear.sensing import Cut
-from edgewear_runtime.passes import Position
-from edgewear_runtime.store import Store
+from edgewear_runtime.ingest.passes import Position
+from edgewear_runtime.state.store import Store
 
 MOST_SHOWN = 5000  # estimates kept of a tool, for its wear curve
 MOST_REDO_BYTES = 16 << 20  # of a tool's steps; matters only to models that read waveforms

@@ -5,13 +5,13 @@ from collections.abc import Callable
 
 from edgewear.quality import worst
 from edgewear_runtime.config import Limits, Passes
-from edgewear_runtime.detector import Detector
 from edgewear_runtime.errors import Refusal
 from edgewear_runtime.events import ABOUT_A_LIFE, ABOUT_A_PASS, Event, Mark
 from edgewear_runtime.frames import Frame
-from edgewear_runtime.passes import FOREVER, Need, OpenPass, Pass, ToolEvent
-from edgewear_runtime.stream import Stream
-from edgewear_runtime.timeline import Progress, Timeline
+from edgewear_runtime.ingest.detector import Detector
+from edgewear_runtime.ingest.passes import FOREVER, Need, OpenPass, Pass, ToolEvent
+from edgewear_runtime.ingest.stream import Stream
+from edgewear_runtime.ingest.timeline import Progress, Timeline
 
 Step = Pass | ToolEvent | Refusal
 

@@ -16,7 +16,7 @@ from edgewear.estimator import Estimator
 from edgewear.sensing import Cut
 from edgewear.window import Window
 from edgewear_runtime.config import Config, Machine, Pocket
-from edgewear_runtime.passes import RATE_TOLERANCE, Need
+from edgewear_runtime.ingest.passes import RATE_TOLERANCE, Need
 
 log = logging.getLogger("edgewear")
 

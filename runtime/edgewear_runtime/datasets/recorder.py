@@ -11,10 +11,10 @@ import numpy as np
 from edgewear.files import replacing
 from edgewear.quality import in_words
 from edgewear.sensing import FEWEST_SAMPLES
+from edgewear_runtime.datasets.sheets import Sheet
 from edgewear_runtime.errors import Refusal
-from edgewear_runtime.passes import RATE_TOLERANCE, Pass, Position, ToolEvent
-from edgewear_runtime.sheets import Sheet
-from edgewear_runtime.store import Store
+from edgewear_runtime.ingest.passes import RATE_TOLERANCE, Pass, Position, ToolEvent
+from edgewear_runtime.state.store import Store
 
 SPARE_BYTES = 100 << 20  # left free on the disk, whatever the quota
 REMEMBERED = 500  # passes that a replacement can be backdated over, and entries that can be undone

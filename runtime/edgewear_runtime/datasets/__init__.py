@@ -1,0 +1,1 @@
+"""Making data sets for training, from live streams or from long recordings."""

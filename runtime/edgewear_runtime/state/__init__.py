@@ -1,0 +1,1 @@
+"""What outlives a restart: each tool's history, the bundles that score it, and the outbox."""

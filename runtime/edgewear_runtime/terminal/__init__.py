@@ -1,0 +1,1 @@
+"""Clients of the service that a person runs in a terminal."""
