@@ -16,6 +16,8 @@ from edgewear.readers.text import read_text
 from edgewear.spreadsheet import write_csv
 from edgewear.window import Window
 
+FORMAT = 1  # of a data set's folder; one that states none is of the first
+
 
 class Settings(ReadOptions, frozen=True):
     """The keys of dataset.toml."""
@@ -53,7 +55,10 @@ def read_settings(folder: Path | None, keys: Mapping[str, Any]) -> Settings:
     text = read_text(toml) if toml else ""
     given = {key: value for key, value in keys.items() if value}
     try:
-        return msgspec.convert(msgspec.toml.decode(text) | given, Settings)
+        stated = msgspec.toml.decode(text)
+        if (version := stated.pop("format", FORMAT)) != FORMAT:
+            raise InputError(f"has format {version!r}, and this version reads {FORMAT}; upgrade edgewear")
+        return msgspec.convert(stated | given, Settings)
     except (msgspec.MsgspecError, InputError) as error:
         raise InputError(f"{toml}: {error}" if toml else str(error)) from error
 
@@ -73,7 +78,7 @@ def write_dataset(
     with replacing(sheet) as new_sheet, replacing(toml) as new_toml:
         with new_sheet.open("w", encoding="utf-8", newline="") as file:
             write_csv(file, header, ([row.get(column) for column in header] for row in rows))
-        new_toml.write_bytes(msgspec.toml.encode(settings))
+        new_toml.write_bytes(msgspec.toml.encode({"format": FORMAT} | msgspec.to_builtins(settings)))
 
 
 def refuse_existing(*paths: Path) -> None:

@@ -168,6 +168,13 @@ def test_mill_mat_is_the_same_as_its_conversion(real_data):
         np.testing.assert_allclose(mill.recording(one).samples[:5], converted.recording(other).samples)
 
 
+def test_a_set_states_its_format_and_a_newer_one_is_refused(simulated, tmp_path):
+    assert (simulated.path / "dataset.toml").read_text().startswith("format = 1\n")
+    (tmp_path / "dataset.toml").write_text("format = 2\nnew_key = true")
+    with pytest.raises(InputError, match=r"dataset\.toml: has format 2.*upgrade edgewear"):
+        load_dataset(tmp_path)
+
+
 def test_another_mat_file_is_no_data_set(tmp_path):
     scipy.io.savemat(tmp_path / "a.mat", {"x": np.ones(9)})
     with pytest.raises(InputError, match="is not a data set"):
