@@ -15,6 +15,7 @@ import sys
 import tempfile
 import time
 import tracemalloc
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -40,17 +41,17 @@ for path in sorted(pathlib.Path(sys.argv[1]).iterdir()):
 """
 
 
-def noise(samples, seed=0):
+def noise(samples: int, seed: int = 0) -> pl.DataFrame:
     return pl.DataFrame(np.random.default_rng(seed).normal(0, 10, (samples, 7)).round(3))
 
 
-def rows():
+def rows() -> Iterator[Row]:
     for part in (text_rows, folder_rows, window_rows):
         with tempfile.TemporaryDirectory() as folder:
             yield from part(Path(folder))
 
 
-def text_rows(folder):
+def text_rows(folder: Path) -> Iterator[Row]:
     path = folder / "pass.csv"
     for samples, name in [(9000, ""), (220_000, "1"), (2_200_000, "")]:
         noise(samples).write_csv(path, include_header=False)
@@ -68,11 +69,11 @@ def text_rows(folder):
         "The same at 220,000, with ; and , in Windows-1252", "pandas, told so", *np.multiply(times, 1e3), "ms"
     )
 
-    def refuse():
+    def refuse() -> None:
         with suppress(InputError):
             read_recording(folder / "huge.csv.gz")
 
-    def unpack():
+    def unpack() -> None:
         with gzip.open(folder / "huge.csv.gz") as file:
             while file.read(1 << 20):
                 pass
@@ -81,13 +82,13 @@ def text_rows(folder):
     yield Row("Refuse a gzip file that holds 4 GB", "only unpacking it", once(refuse), once(unpack), "s")
 
 
-def folder_rows(folder):
+def folder_rows(folder: Path) -> Iterator[Row]:
     for i in range(FILES):
         noise(220_000 + 37 * i, i).write_csv(folder / f"cut{i}.csv", include_header=False)
     ours = [sys.executable, "-m", "edgewear", "features", "--rate", "50000", "--json"]
     usual = [sys.executable, "-c", USUAL_SCRIPT, folder, Path(__file__).resolve().parents[1] / "tests"]
 
-    def run(command):
+    def run(command: list) -> float:
         return once(lambda: subprocess.run(command, check=True, stdout=subprocess.DEVNULL))
 
     run([*ours, folder / "cut0.csv"])  # the very first run compiles the kernels
@@ -95,30 +96,30 @@ def folder_rows(folder):
     yield Row(work, "pandas and the usual code", run([*ours, folder]), run(usual), "s", "3")
 
 
-def window_rows(folder):
+def window_rows(folder: Path) -> Iterator[Row]:
     if shutil.disk_usage(folder).free < 3e9:
         return
     block = np.random.default_rng(0).normal(size=(BLOCK, 7))
 
-    def write_tdms(path):
+    def write_tdms(path: Path) -> None:
         with nptdms.TdmsWriter(path) as writer:
             for _ in range(BLOCKS):
                 writer.write_segment(
                     [nptdms.ChannelObject("cut", f"ai{i}", x) for i, x in enumerate(block.T.copy())]
                 )
 
-    def write_hdf5(path):
+    def write_hdf5(path: Path) -> None:
         with h5py.File(path, "w") as file:
             fill(file.create_dataset("x", (BLOCK * BLOCKS, 7), "f8"))
 
-    def write_npy(path):
+    def write_npy(path: Path) -> None:
         fill(np.lib.format.open_memmap(path, "w+", "f8", (BLOCK * BLOCKS, 7)))
 
-    def fill(array):
+    def fill(array: np.ndarray | h5py.Dataset) -> None:
         for i in range(BLOCKS):
             array[i * BLOCK : (i + 1) * BLOCK] = block
 
-    def load_hdf5(path):
+    def load_hdf5(path: Path) -> np.ndarray:
         with h5py.File(path) as file:
             return file["x"][()]
 
@@ -140,13 +141,13 @@ def window_rows(folder):
         path.unlink()
 
 
-def once(work):
+def once(work: Callable[[], object]) -> float:
     start = time.perf_counter()
     work()
     return time.perf_counter() - start
 
 
-def peak_mb(work):
+def peak_mb(work: Callable[[], object]) -> float:
     tracemalloc.start()
     work()
     peak = tracemalloc.get_traced_memory()[1]
