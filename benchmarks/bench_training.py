@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -27,8 +28,12 @@ from edgewear import parallel
 from edgewear.simulate import simulate_life
 from edgewear_train.catalog import BIGRU, CONVLSTM
 from edgewear_train.networks.blocks import LastStep, Planes
-from edgewear_train.networks.loop import train_network
+from edgewear_train.networks.layouts import ConvLstmAtt, ResNetCbamBiGru
+from edgewear_train.networks.loop import Schedule, train_network
 from timing import Row
+
+Layout = ResNetCbamBiGru | ConvLstmAtt
+Shape = tuple[int, int]
 
 PASSES = 630  # of two cutters
 FOLDS = range(3)
@@ -43,16 +48,16 @@ print(next(line.split()[1] for line in open("/proc/self/status") if line.startsw
 """
 
 
-def data(shape, fold):
+def data(shape: Shape, fold: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     rng = np.random.default_rng(fold)
     return rng.random((PASSES, *shape), np.float32), rng.uniform(30, 200, PASSES), np.arange(PASSES) % 5 == 0
 
 
-def our_fold(layout, schedule, shape, fold):
+def our_fold(layout: Layout, schedule: Schedule, shape: Shape, fold: int) -> None:
     train_network(partial(layout.build, *shape), *data(shape, fold), schedule, fold)
 
 
-def plain(network):
+def plain(network: nn.Module) -> nn.Module:
     """The same layers and weights, as torch runs them unaided."""
     for layer in network.modules():
         if isinstance(layer, LastStep):
@@ -62,7 +67,7 @@ def plain(network):
     return network
 
 
-def usual_fold(layout, schedule, shape, fold):
+def usual_fold(layout: Layout, schedule: Schedule, shape: Shape, fold: int) -> None:
     x, y, validating = (torch.from_numpy(array) for array in data(shape, fold))
     fitting, checking = (
         DataLoader(TensorDataset(x[rows], y[rows, None].float()), schedule.batch, shuffle=True)
@@ -83,14 +88,14 @@ def usual_fold(layout, schedule, shape, fold):
             best = loss, copy.deepcopy(network.state_dict())
 
 
-def peak_mb(folder, recordings):
+def peak_mb(folder: Path, recordings: int) -> float:
     rows = "".join(f"sim,{number + 1},pass.npy\n" for number in range(recordings))
     (folder / "passes.csv").write_text("tool,pass,file\n" + rows)
     env = os.environ | {"EDGEWEAR_CACHE": "off", "EDGEWEAR_WORKERS": "1"}
     return int(subprocess.check_output([sys.executable, "-c", MEASURE, folder], env=env)) / 1024
 
 
-def rows():
+def rows() -> Iterator[Row]:
     for name, (recipe, shape, epochs) in RUNS.items():
         for warm_up in (our_fold, usual_fold):
             warm_up(recipe.layout, replace(recipe.schedule, epochs=1), shape, 0)

@@ -6,15 +6,16 @@ python scripts/adapt_networks.py DATASET resnet-cbam-bigru|convlstm-att [SEEDS]
 import sys
 from dataclasses import replace
 
-from edgewear.dataset import load_dataset
+from edgewear.dataset import Dataset, load_dataset
 from edgewear_train.catalog import RECIPES
 from edgewear_train.comparison import run_folds
 from edgewear_train.evaluation import plan_folds
+from edgewear_train.fitting import Task
 from edgewear_train.recipe import Options
 from edgewear_train.tables import models_table
 
 
-def steps(dataset, name):
+def steps(dataset: Dataset, name: str) -> dict[str, Task]:
     published, adapted = (plan_folds(dataset, each, Options()) for each in (name, f"{name}-adapted"))
     untracked = replace(RECIPES[adapted.name], tracked=False)
     quiet = replace(untracked, schedule=replace(untracked.schedule, noise=0))

@@ -16,7 +16,7 @@ import click
 )
 @click.option("-o", "--output", metavar="BUNDLE", help="By default the model's name, ending in .bundle.")
 def command(model: str, int8: bool, tolerance: float | None, tensorrt: bool, output: str | None) -> None:
-    """Write the one file that the service needs, once it has passed the gate."""
+    """Check a model and write its bundle for the service."""
     from pathlib import Path
 
     from edgewear.errors import InputError
