@@ -1,7 +1,7 @@
 """The `edgewear` command as whole processes: how soon it answers, and how it grows with the job.
 
-Growth is measured on simulated sets of 7 x 4,000 samples a pass, with the cache off. The baseline is ten times
-the usual job's time or peak memory, so a ratio over 1 means that it grows more slowly than the job.
+Growth is measured on simulated sets of 7 x 4,000 samples a pass, with the cache off. The baseline is ten
+times the usual job's time or peak memory, so a ratio over 1 means that it grows more slowly than the job.
 """
 
 import os
