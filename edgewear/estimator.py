@@ -67,8 +67,9 @@ class Estimator:
 
     def after_pass(self, life: LifeState, cut: Cut) -> Estimate:
         reading, reasons = self.read(life, cut)
-        familiar = "unfamiliar_signals" not in reasons
-        if self.spec.tracker.step(life.track, life.passes, reading, life.age_known, familiar):
+        familiar, leapt = "unfamiliar_signals" not in reasons, "outlier_pass" in reasons
+        suspect = leapt or (not familiar and life.track.smooth is None)
+        if self.spec.tracker.step(life.track, life.passes, reading, life.age_known, suspect) and not leapt:
             reasons.append("outlier_pass")
         if familiar and self.spec.tracker.unsteady(life.track):
             reasons.append("unfamiliar_signals")

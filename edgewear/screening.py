@@ -9,7 +9,7 @@ import numpy as np
 
 from edgewear.conditions import Conditions
 from edgewear.encoders.base import Memory
-from edgewear.encoders.start import at_start
+from edgewear.encoders.start import MISSING, MOST_KEYS, at_start
 from edgewear.sensing import Cut, Observation, Sensing
 
 # Features that say how strong a signal is, best first, each with the power that makes it an amplitude.
@@ -40,8 +40,18 @@ def signature(sensing: Sensing, seen: Observation) -> np.ndarray:
 
 
 def gain(excess: np.ndarray) -> float:
-    """How much stronger than a new training tool a pass is, on most of its live channels, as a log."""
+    """From each channel's excess in log strength, that of most of the live ones."""
     return median(excess[~np.isnan(excess)].tolist() or [0.0])
+
+
+def leap(strength: np.ndarray, operation: str | None, memory: Memory) -> float:
+    """The log gain between a pass and the nearer of the two like it before. Remembers this one."""
+    key = f"recent/{operation or ''}"
+    recent = np.reshape(memory.get(key, []), (-1, len(strength)))
+    if key in memory or len(memory) < MOST_KEYS:
+        memory[key] = [*recent[-1:].ravel().tolist(), *np.nan_to_num(strength, nan=MISSING).tolist()]
+    steps = strength - np.where(recent < MISSING, recent, np.nan)
+    return min((abs(gain(step)) for step in steps), default=0.0)
 
 
 def clipped(seen: Observation) -> np.ndarray:
@@ -60,6 +70,7 @@ class Screen(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True)
     new: list[list[float | None]] = []  # the least, median and greatest strength of a new tool
     gains: list[tuple[float, float]] = []  # the extremes of `gain` after a tool's first, second, ... pass
     loads: list[float] = []  # the gain that is due to each of the conditions' values
+    leap: float = 0.0  # the greatest ordinary `leap`
     often_dead: tuple[str, ...] = ()  # channels that were so in most of training, and are not flagged for it
     often_clipped: tuple[str, ...] = ()
     ageing: list[float] = []  # weights that turn the change in strengths since new into 0 (new) to 1 (worn)
@@ -94,13 +105,15 @@ class Screen(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True)
             return [fault], dead
         low, high, new, ageing = self._arrays[2:]
         strength = np.where(dead, np.nan, marks[0])
+        reasons = self.conditions.doubts(cut.conditions)
+        if leap(strength, cut.operation, memory) > self.leap:
+            reasons.append("outlier_pass")
         start = at_start(strength, cut.operation, memory)
         unfamiliar = ((marks < low - UNFAMILIAR) | (marks > high + UNFAMILIAR)).any(axis=0)
         if from_new:  # a wrong gain shows from the first passes, though a worn tool might read as high
             unfamiliar |= (start < new[0] - UNFAMILIAR) | (start > new[2] + UNFAMILIAR)
             unfamiliar |= self._has_other_gain(strength - new[1], cut, memory)
 
-        reasons = self.conditions.doubts(cut.conditions)
         for reason, channels, excused in (
             ("dead_channel", dead, self.often_dead),
             ("clipped_channel", clipped(cut.observation) & ~dead, self.often_clipped),

@@ -59,9 +59,9 @@ class Tracker(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return (max(value, 0.0) + self.floor) ** 0.75
 
     def step(
-        self, track: Track, age: int, reading: float | None, age_known: bool = True, familiar: bool = True
+        self, track: Track, age: int, reading: float | None, age_known: bool = True, suspect: bool = False
     ) -> bool:
-        """Move on to pass `age`. Returns whether the reading was held back as an outlier."""
+        """Move on to pass `age`. Returns whether the reading was held back, as a `suspect` one is."""
         expected = self.expected(track, age)
         if reading is not None and track.other_model and track.smooth is not None:
             track.measured_smooth += reading - expected  # two models differ; that is no change in the tool
@@ -70,8 +70,9 @@ class Tracker(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         stray = 0
         if reading is not None and self.gate is not None and (age_known or track.smooth is not None):
             gate = self.gate * self.size(expected) * math.sqrt(age - track.age + track.blind)
-            if track.smooth is None:  # nothing but the curve and the look of the signals to go by
-                gate = max(gate, 3 * (self.error or self.gate) * self.size(expected)) if familiar else 0.0
+            if track.smooth is None:  # nothing but the curve to go by
+                gate = max(gate, 3 * (self.error or self.gate) * self.size(expected))
+            gate = 0.0 if suspect else gate
             stray = (reading > expected + gate) - (reading < expected - gate)
         track.strays = track.strays + stray if stray * track.strays > 0 else stray
         held = 0 < abs(track.strays) < (3 if self.life > 30 else 2)

@@ -123,6 +123,14 @@ def test_a_bad_pass_ages_the_tool_and_poisons_nothing(estimator, passes, spoil, 
     assert np.abs(wear(estimates) - wear(follow(estimator, passes))).mean() < 4
 
 
+@pytest.mark.parametrize("position", [1, 2, 12])
+@pytest.mark.parametrize("gain", [0.5, 2, 10])
+def test_one_wild_pass_barely_moves_any_estimate(estimator, passes, position, gain):
+    estimates = follow(estimator, [each * (gain if i == position else 1) for i, each in enumerate(passes)])
+    assert "outlier_pass" in estimates[position].reasons and estimates[position + 1].quality == "good"
+    assert np.abs(wear(estimates) - wear(follow(estimator, passes))).max() < 8
+
+
 def test_an_unreported_replacement_is_noticed_until_a_measurement(estimator, passes):
     life = estimator.new_life()
     flagged = ["possible_unreported_replacement" in e.reasons for e in follow(estimator, passes * 2, life)]

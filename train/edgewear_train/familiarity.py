@@ -12,12 +12,13 @@ from edgewear.conditions import Conditions
 from edgewear.encoders.base import Memory
 from edgewear.encoders.start import START_PASSES, at_start
 from edgewear.observing import ObservedLife
-from edgewear.screening import Screen, clipped, gain, signature
+from edgewear.screening import Screen, clipped, gain, leap, signature
 from edgewear.sensing import Cut, Sensing
 from edgewear_train.recipe import TrainingLife
 from edgewear_train.ridge import ridge
 
 FLAT = -600  # a log strength below this is an exact zero
+LEAST_LEAP = 0.3  # as a log: smaller steps are left to the tracker
 QUIET_SHARE = 0.05
 LEAST_CORRELATION = 0.6  # with age, for a channel to count as a sign of ageing
 
@@ -66,6 +67,9 @@ def learn_screen(rough: Screen, sensing: Sensing, lives: list[TrainingLife]) -> 
         new=_listed(np.array([np.fmin.reduce(starts), new, np.fmax.reduce(starts)])),
         gains=gains,
         loads=loads,
+        leap=max(
+            LEAST_LEAP, 1.5 * np.quantile(np.concatenate(list(map(_leaps, lives, strengths))), 0.98).item()
+        ),
         often_dead=often(dead),
         often_clipped=often(np.array([clipped(each) for each in seen])),
         ageing=_ageing(np.nan_to_num(marks[:, 0] - starts), used).tolist(),
@@ -78,6 +82,11 @@ def _starts(life: TrainingLife, strengths: np.ndarray) -> np.ndarray:
     memory: Memory = {}
     pairs = zip(strengths, life.cuts, strict=True)
     return np.array([at_start(strength, cut.operation, memory) for strength, cut in pairs])
+
+
+def _leaps(life: TrainingLife, strengths: np.ndarray) -> list[float]:
+    memory: Memory = {}
+    return [leap(strength, cut.operation, memory) for strength, cut in zip(strengths, life.cuts, strict=True)]
 
 
 def _gains(
