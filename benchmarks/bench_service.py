@@ -1,11 +1,12 @@
 """The service through Mosquitto, on simulated 7-channel 50 kHz machines with the window 50000:60000.
 
 Latency: from publishing `pass_end` to the estimate at a subscriber. The plain script is paho, the usual
-features and an eager torch network, and stores nothing. The other machines stream frames in real time.
+features and an eager torch network, and stores nothing. The other machines stream frames in real time,
+and each ends a pass every 4.4 s. A case takes as many passes as fit in 9 s, and its broker drops nothing.
 Machines a core: the CPU time that the process takes for 100 machines' binary frames in real time, with one
 pass each at a time, scaled to a whole core; the run fails if a pass is damaged. Memory is resident size,
 against a process that imports the same libraries and compiles one function; a further machine is in mid-pass
-and holds its window and its history. A start is timed to the `online` status, with a warm cache.
+and is counted between 50 and 100 machines, where the shared history is full at both. A start is timed to the `online` status, with a warm cache.
 """
 
 import json
@@ -21,6 +22,7 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+from paho.mqtt.client import MQTTMessage
 
 import rig
 from edgewear_runtime import frames, topics
@@ -29,6 +31,8 @@ from timing import Row, fastest
 
 RATE_HZ, FRAME, PASS, WINDOW = 50_000, 1000, 70_000, slice(50_000, 60_000)
 CHANNELS = ("fx", "fy", "fz", "vx", "vy", "vz", "ae")
+# By default Mosquitto drops frames for a subscriber that lags, and a short pass kills the plain script.
+PATIENT_BROKER = "allow_anonymous true\nmax_queued_messages 0"
 LIBRARIES = "import numba, onnxruntime, scipy.fft, paho.mqtt.client, pywt; numba.njit(lambda x: x + 1)(1)"
 
 
@@ -68,7 +72,7 @@ def subscriber(url: str, kind: str) -> None:
         torch.set_num_threads(1)
         network = torch.nn.Sequential(torch.nn.Linear(7 * 34, 32), torch.nn.ReLU(), torch.nn.Linear(32, 1))
 
-    def hear(message) -> None:
+    def hear(message: MQTTMessage) -> None:
         machine, payload = message.topic.split("/")[3], message.payload
         if message.topic.endswith("samples"):
             samples = np.frombuffer(payload, "<f4", offset=len(payload) - 28 * FRAME).reshape(7, -1)
@@ -103,7 +107,7 @@ def child(*arguments: object) -> Iterator[psutil.Popen]:
 @contextmanager
 def serving(bundle: Path, kind: str = "edgewear") -> Iterator[tuple[str, psutil.Process]]:
     """A fresh broker, with the service or a baseline subscribed to it."""
-    with tempfile.TemporaryDirectory() as folder, rig.Mosquitto(folder) as broker:
+    with tempfile.TemporaryDirectory() as folder, rig.Mosquitto(folder, PATIENT_BROKER) as broker:
         if kind != "edgewear":
             with child(__file__, "subscriber", broker.url, kind) as process:
                 process.stdout.readline()
@@ -127,13 +131,14 @@ def latency_ms(bundle: Path, kind: str, recording: np.ndarray, others: int) -> n
         Broker(url).session([topics.wear("mill", "+")], lambda _: heard.put(time.perf_counter())) as client,
     ):
         mill, times = rig.Mill(client, CHANNELS, binary=True), []
-        time.sleep(1.5)
-        for _ in range(155):
+        time.sleep(4.5 if others else 0.5)  # until the others' passes begin to end
+        deadline = time.monotonic() + 9
+        while time.monotonic() < deadline or len(times) < 10:
             mill.event("pass_start", sample=mill.position)
             for first in range(0, PASS, FRAME):
                 sent = mill.frame(recording[:, first : first + FRAME])
             sent.wait_for_publish()
-            time.sleep(0.03)  # in real time there would be no backlog of frames
+            time.sleep(0.02)  # in real time there would be no backlog of frames
             start = time.perf_counter()
             mill.event("pass_end", sample=mill.position)
             times.append(heard.get(timeout=20) - start)
@@ -148,10 +153,10 @@ def load(bundle: Path, kind: str, machines: int) -> tuple[float, float]:
     """Machines a core, and resident megabytes."""
     with serving(bundle, kind) as (url, process):
         before = cpu_s(process)
-        with child(__file__, "stream", url, machines, 7) as gateway:
+        with child(__file__, "stream", url, machines, 5) as gateway:
             gateway.wait()
         time.sleep(0.3)
-        return machines * 7 / (cpu_s(process) - before), process.memory_info().rss / 1e6
+        return machines * 5 / (cpu_s(process) - before), process.memory_info().rss / 1e6
 
 
 def rows() -> Iterator[Row]:
@@ -171,14 +176,14 @@ def rows() -> Iterator[Row]:
 
         (ours, many_mb), (theirs, _) = (load(bundle, kind, 100) for kind in ("edgewear", "bare"))
         yield Row("Machines a core", "a subscriber that only decodes", ours, theirs, "machines", "0.5", True)
-        one_mb = load(bundle, "edgewear", 1)[1]
+        one_mb, half_mb = (load(bundle, "edgewear", machines)[1] for machines in (1, 50))
         start = time.perf_counter()
         with child("-c", f"{LIBRARIES}; print(flush=True); input()") as process:
             process.stdout.readline()
             import_s, import_mb = time.perf_counter() - start, process.memory_info().rss / 1e6
         yield Row("Memory, one machine", "importing the libraries", one_mb, import_mb, "MB", "40 MB more")
         window_mb = len(CHANNELS) * 4 * (WINDOW.stop - WINDOW.start) / 1e6
-        yield Row("Memory, each further machine", "its window", (many_mb - one_mb) / 99, window_mb, "MB", "1")
+        yield Row("Memory, each further machine", "its window", (many_mb - half_mb) / 50, window_mb, "MB", "1")
 
         start = time.perf_counter()
         with serving(bundle) as (_, process):
@@ -186,9 +191,9 @@ def rows() -> Iterator[Row]:
                 "A warm start", "importing the libraries", time.perf_counter() - start, import_s, "s", "0.5"
             )
             before = cpu_s(process)
-            time.sleep(10)
+            time.sleep(5)
             yield Row(
-                "CPU when idle", "the target", max(cpu_s(process) - before, 0.01) * 10, 1, "% of a core", "1"
+                "CPU when idle", "the target", max(cpu_s(process) - before, 0.01) * 20, 1, "% of a core", "1"
             )
 
 

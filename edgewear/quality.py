@@ -42,7 +42,9 @@ REASONS = {
     "possible_unreported_replacement": Reason("degraded", "The tool reads as new: was it replaced?"),
     "age_unknown": Reason("degraded", "The tool was first seen in mid-life, so its age is unknown"),
     "uncalibrated": Reason("degraded", "The model has no calibrated interval"),
-    "retrain_needed": Reason("degraded", "Measurements disagree with the model more than it promised"),
+    "retrain_needed": Reason(
+        "degraded", "Retrain the model: it misses measurements by more than it promised"
+    ),
 }
 
 

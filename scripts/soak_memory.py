@@ -4,6 +4,7 @@ import random
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
@@ -16,7 +17,7 @@ from edgewear_runtime import topics
 GROWTH_ALLOWED_MB = 5  # from the first fifth of a phase to its end
 
 
-def passes(mill, listener, recordings, count):
+def passes(mill: rig.Mill, listener: rig.Listener, recordings: list, count: int) -> Iterator[None]:
     for done in range(0, count, 10):
         if done % 1000 == 0 and done < count / 2:  # the last life never ends
             mill.event("tool_replaced", tool="T1")
@@ -29,7 +30,7 @@ def passes(mill, listener, recordings, count):
         yield
 
 
-def rubbish(mill, listener, recordings, count):
+def rubbish(mill: rig.Mill, listener: rig.Listener, recordings: list, count: int) -> Iterator[None]:
     chance = random.Random(0)
     for _ in range(count // 50):
         for _ in range(100):

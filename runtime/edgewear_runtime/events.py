@@ -37,6 +37,7 @@ class Event(msgspec.Struct, omit_defaults=True, rename={"number": "pass"}):
     ended: Literal["worn", "broken", "scheduled"] | None = None  # why a tool was replaced, for a capture
     target: Text | None = None  # the id of the event to undo
     time: float | str | None = None  # stands in for `sample` where frames carry timestamps
+    simulated: bool = False  # of a pass, so that a capture is labelled too
     reply: bool = False  # asks for a reply even if the event is accepted
 
 
@@ -49,6 +50,7 @@ class Mark(msgspec.Struct):
     margin: int = 0  # idle samples to take in before a start, or after an end
     reasons: tuple[str, ...] = ()
     behind: bool = False  # it points before the end of the last pass
+    lap: int = 0  # rises where waiting passes overlap, since they cannot be on one run of the counter
     arrival: int = 0
     since: float = 0.0
     reached: float | None = None  # when the stream was first seen to have passed it

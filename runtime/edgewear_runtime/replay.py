@@ -114,7 +114,13 @@ def replay(
                 if each is life.passes[0]:
                     send("tool_replaced", ended=ended)
                     send("tool_selected")
-                send("pass_start", number=each.number, conditions=each.conditions, operation=each.operation)
+                send(
+                    "pass_start",
+                    number=each.number,
+                    conditions=each.conditions,
+                    operation=each.operation,
+                    simulated=dataset.simulated,
+                )
                 for offset in range(0, samples.shape[1], length):
                     part = samples[:, offset : offset + length]
                     if speed:

@@ -285,3 +285,51 @@ def test_a_gate_pass_that_touches_a_gap_is_bad(lost):
     bench = Bench(how=Passes(by="gate", channel="gate")).frames(0, lost, extra=gate)
     first, second = bench.frames(lost + 100, 700, extra=gate).wait(2).wait(12).passes
     assert "lost_samples" in first.reasons and not second.reasons
+
+
+@pytest.mark.parametrize("ahead", [100, 400, 900])
+def test_late_events_of_an_unnamed_old_counter_never_cut_the_new_one(ahead):
+    bench = Bench().cut(0, 300).frames(300, 700).frames(0, ahead, 7000)
+    bench.marks(300, 500).event("tool_selected", 500, tool="B").marks(500, 700).marks(0, 900)
+    bench.frames(ahead, 900, 7000)
+    assert bench.seen == [(0, 300), "stream_restarted", "stream_restarted", (7000, 7900)]
+    assert [each.tool for each in bench.passes] == ["default", "default", "B", "B"]
+
+
+@pytest.mark.parametrize("ahead", [100, 400])
+def test_a_late_start_of_an_unnamed_old_counter_does_not_borrow_a_new_end(ahead):
+    bench = Bench().cut(0, 300).frames(300, 500).frames(0, ahead, 7000).event("pass_start", 300)
+    bench.marks(0, 900).frames(ahead, 900, 7000)
+    assert bench.wait(12).seen == [(0, 300), "stream_restarted", (7000, 7900)]
+
+
+def test_a_long_idle_before_a_restart_casts_no_doubt_on_later_passes():
+    bench = Bench().cut(0, 100).frames(100, 2000).frames(0, 500, 7000).wait(6)
+    assert bench.cut(500, 700, 7000).cut(700, 900, 7000).seen[1:] == [(7500, 7700), (7700, 7900)]
+
+
+def test_what_no_bundle_reads_is_not_kept_for_a_late_start():
+    bench = Bench(history_mb=0.001, history_s=1)
+    bench.need = Need(("x",), 1000, Window.parse("800:900"), unread=800)
+    bench.crash()
+    assert len(bench.frames(0, 3000).assembler.stream.frames) == 2
+    assert bench.marks(2000, 3000).seen == [(2800, 2900)]
+
+
+def test_a_frame_repeated_from_before_the_history_is_no_restart():
+    bench = Bench("0:100", history_mb=0.001, history_s=0.1).event("pass_start", 0).frames(0, 2000)
+    assert bench.frames(500, 700).frames(2000, 2200).event("pass_end", 2200).seen == [(0, 100)]
+
+
+def test_the_events_of_several_unnamed_counters_may_all_come_before_their_frames():
+    bench, shifts = Bench(), (0, 7000, 9000)
+    for _ in shifts:
+        bench.marks(0, 200).marks(200, 400)
+    for shift in shifts:
+        bench.frames(0, 400, shift)
+    assert bench.seen == [(shift + first, shift + first + 200) for shift in shifts for first in (0, 200)]
+
+
+def test_a_pass_announced_twice_ahead_of_its_frames_spoils_no_other():
+    bench = Bench().marks(0, 200).marks(0, 200).marks(200, 400).frames(0, 400)
+    assert bench.wait(12).seen == [(0, 200), "late_event", (200, 400)]

@@ -22,6 +22,7 @@ from edgewear_export.release import export
 from edgewear_runtime.config import Passes
 from edgewear_runtime.datasets.capture import Capture
 from edgewear_runtime.datasets.split import find_passes
+from edgewear_runtime.replay import replay
 from edgewear_train.fitting import train
 
 
@@ -199,6 +200,14 @@ def test_capture_keeps_the_lists_right_and_within_its_quota(
     first = load_dataset(folder, strict=False).lives[0].passes[0]
     assert (first.operation, first.conditions) == ("=1+1", {"feed": -0.5})
     assert ",=1+1" not in (folder / "passes.csv").read_text()
+
+
+def test_a_set_captured_from_a_simulated_replay_is_simulated(configure, mosquitto, simulated, tmp_path):
+    config = configure(url=mosquitto.url)
+    with rig.running(Capture(config, tmp_path / "out")) as capture:
+        played = replay(simulated.only(["sim1"]), config.broker, "mill", speed=0)
+        rig.wait_until(lambda: capture.passes == played)
+    assert load_dataset(tmp_path / "out/mill/sim1", strict=False).simulated
 
 
 def test_from_capture_to_serving_by_level(

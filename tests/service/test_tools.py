@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 import pytest
 
+from edgewear.quality import in_words
 from edgewear_runtime.errors import Refusal
 from edgewear_runtime.events import Event
 from edgewear_runtime.ingest.passes import Pass, ToolEvent
@@ -137,3 +138,4 @@ def test_parts_left(play):
 def test_measurements_that_keep_disagreeing_ask_for_retraining(play):
     estimates = play(*[NEW, 0, measured(400)] * 8)
     assert "retrain_needed" not in estimates[2].reasons and "retrain_needed" in estimates[-1].reasons
+    assert "Retrain" in in_words("retrain_needed")

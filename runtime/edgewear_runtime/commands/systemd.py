@@ -6,7 +6,7 @@ import click
 @click.option("--gpu", is_flag=True, help='Let the service reach the GPU. Implied by backend = "tensorrt".')
 @click.option("--install", is_flag=True, help="Write it to /etc/systemd/system in place of printing it.")
 def command(config: str, gpu: bool, install: bool) -> None:
-    """Print or install the service's systemd unit, with the paths of this install."""
+    """Print or install a systemd unit fitted to this install."""
     from edgewear.console import note
     from edgewear_runtime import unit
 

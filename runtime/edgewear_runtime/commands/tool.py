@@ -8,7 +8,7 @@ from edgewear_runtime.commands._options import with_config
 
 @click.group()
 def command() -> None:
-    """Tell the service that a tool was replaced or measured, or undo that."""
+    """Report a replacement or a measurement, or undo one."""
 
 
 def about_a_tool(function: Callable[..., None]) -> Callable[..., None]:

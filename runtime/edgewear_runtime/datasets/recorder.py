@@ -106,6 +106,8 @@ class Recorder:
         self.room -= size
         self.unlisted.append(sheet.folder / file)
         sheet.settings["channels"] = channels
+        if step.start.simulated:
+            sheet.settings["simulated"] = True
         if step.rate_hz and not rate_hz:
             sheet.settings["sample_rate_hz"] = step.rate_hz
         sheet.add(pocket.life, pocket.passes[-1], file, step.operation, step.start.conditions)

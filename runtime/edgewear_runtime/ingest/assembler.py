@@ -56,8 +56,9 @@ class Assembler:
             self.timeline.advanced_at = now
 
     def add_event(self, event: Event, now: float) -> None:
-        self.timeline.add(event, now)
         self.changed = True
+        if not self._ends_an_old_pass(event, now):
+            self.timeline.add(event, now)
 
     def ready(self, now: float) -> list[Step]:
         """Finished passes, events about tools and refusals, in order."""
@@ -83,11 +84,43 @@ class Assembler:
         self._abandon("pass_interrupted")
         return self.ready(now)
 
+    def _ends_an_old_pass(self, event: Event, now: float) -> bool:
+        """After a restart, events with no `stream` may be stragglers, as long as they fit the old counter."""
+        state, sample = self.state, event.sample
+        if not state.unclaimed or sample is None:
+            return False
+        (first, last), state.unclaimed = state.unclaimed, None
+        if (event.stream and self.stream.name) or sample > last:
+            return False
+        if sample < first:  # now the events have restarted too
+            self._disown(now)
+            return False
+        if state.end_owed and event.type == "pass_start":  # the old counter would have ended its pass first
+            return False
+        recent = now < self.restarted_at + self.limits.wait_s
+        if event.type == "pass_end" and state.open and not recent:
+            return False
+        state.unclaimed = sample, last
+        return event.type == "pass_end" and self._disown(now)
+
+    def _disown(self, now: float) -> bool:
+        """Hand the events since the restart back to the old counter. True if they began a pass."""
+        state = self.state
+        marks = [mark for mark in state.waiting if not mark.found and mark.event.sample is not None]
+        begun = bool(state.open and state.open.event.sample is not None and not self.detector.finds_passes)
+        if begun:
+            self._abandon("stream_restarted")
+            state.end_owed, state.last_start = False, -1
+        state.waiting = [mark for mark in state.waiting if not any(mark is each for each in marks)]
+        for mark in marks:
+            self._apply(mark, now, era=-1)
+        return begun or any(mark.event.type == "pass_start" for mark in marks)
+
     def _protect(self) -> None:
         """Have the stream hold the open pass's window."""
         current = self.state.open
         need = self.need(current.tool if current else self.state.program.tool)
-        self.rate_hz = need.rate_hz  # for frames that state none
+        self.present_need = need
         self.stream.protect(current.wanted(need.window) if current else [])
 
     def _found(self, marks: list[Mark], now: float) -> None:
@@ -95,9 +128,9 @@ class Assembler:
             self.timeline.queue(mark, now)
             self.changed = True
 
-    def _apply(self, mark: Mark, now: float) -> None:
+    def _apply(self, mark: Mark, now: float, era: int = 0) -> None:
         state, event, current, self.changed = self.state, mark.event, self.state.open, True
-        era = self.timeline.era(event)
+        era = era or self.timeline.era(event)
         if event.type == "pass_start":
             self._start(mark, era, now)
         elif event.type == "pass_end":
@@ -108,13 +141,16 @@ class Assembler:
         elif event.type in ABOUT_A_LIFE:
             self._tell(mark, era)
         elif event.type in ("tool_selected", "cycle_start"):
+            mark.sample = 0 if era < 0 else mark.sample
             state.program.note(mark, self.how.cycle_tool)
-            if current and mark.sample < current.sample:
+            if era < 0:
+                state.program.reach(0, self.how.cycle_tool)
+            elif current and mark.sample < current.sample:
                 state.program.reach(current.sample - 1, self.how.cycle_tool)
                 current.tool = current.event.tool or state.program.tool
             elif not current and self.detector.finds_passes:  # no pass can turn up before it
                 state.program.reach(mark.sample, self.how.cycle_tool)
-        elif current:
+        elif current and era >= 0:
             current.hold(event.type == "feed_hold", mark.sample)
         self._protect()
 
@@ -175,7 +211,8 @@ class Assembler:
     def _restart(self, frames: list[Frame], now: float) -> None:
         """Settle what belongs to the old counter, and carry the rest over to the new one."""
         state, old_name, name = self.state, self.stream.name, frames[-1].stream
-        turn = min((mark.arrival for mark in state.waiting if mark.behind), default=math.inf)
+        turned = (mark for mark in state.waiting if mark.behind or mark.lap > state.waiting[0].lap)
+        turn = min((mark.arrival for mark in turned), default=math.inf)
 
         def is_new(event: Event, by_its_place: bool) -> bool:
             return event.stream != old_name if event.stream and name and name != old_name else by_its_place
@@ -199,6 +236,8 @@ class Assembler:
         state.program.reach(FOREVER, self.how.cycle_tool)
         state.earlier_stream = old_name if name != old_name else state.earlier_stream
         state.restarts, self.restarted_at = state.restarts + 1, now
+        unclaimed = max(state.cut_until, state.last_start + 1), self.stream.newest
+        state.unclaimed = None if carried or state.open else unclaimed
         state.cut_until, state.last_start = 0, -1
         self.detector = Detector(self.how, self.detector.need)
         self._begin(frames, carried, now)
@@ -214,14 +253,15 @@ class Assembler:
 
     def _keep_within_limits(self, now: float) -> None:
         state, stream, limits = self.state, self.timeline.stream, self.limits
-        rate_hz = (stream.frames and stream.frames[-1].rate_hz) or self.rate_hz or 0
+        rate_hz = (stream.frames and stream.frames[-1].rate_hz) or self.present_need.rate_hz or 0
         if current := state.open:
             samples = 0 if state.waiting else stream.newest - max(current.first, stream.whole_from or 0)
             too_long = now > self.opened_at + limits.pass_s or samples > limits.pass_s * rate_hz > 0
             if too_long or stream.kept_bytes > limits.pass_mb * 1e6:
                 self._abandon("pass_too_long")
         if stream.history_bytes > self.budget_bytes:
-            keep_from = min(stream.newest - limits.history_s * rate_hz, self.detector.needs_from)
+            latest_start = stream.newest - limits.history_s * rate_hz
+            keep_from = min(latest_start + self.present_need.unread, self.detector.needs_from)
             if state.waiting:
                 keep_from = min(keep_from, state.waiting[0].sample - state.waiting[0].margin)
             stream.trim(self.budget_bytes, keep_from)

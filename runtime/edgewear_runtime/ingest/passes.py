@@ -25,6 +25,7 @@ class Need:
     rate_hz: float | None = None
     window: Window = Window()  # noqa: RUF009 (frozen)
     levels: Levels | None = None
+    unread: int = 0  # samples at the start of a pass that no bundle in service reads
 
 
 @dataclass

@@ -22,6 +22,7 @@ class Stream:
         self.gaps: list[Span] = []
         self.faults: list[tuple[int, str]] = []
         self.echo: list[Frame] = []  # a run of old frames just sent again, which may be a restart after all
+        self.forgotten: dict[int, int] = {}  # fingerprints of the last frames trimmed, by first sample
         self.protected: list[Span] = []
         self.kept = 0  # the first frames, which are past the history but protected
         self.kept_bytes = self.history_bytes = 0
@@ -38,7 +39,7 @@ class Stream:
             self._insert(len(self.frames), frame)
             return "new"
         index = bisect_right(self.starts, start)
-        repeat = self._holds(frame)
+        repeat = self._holds(frame) or self.forgotten.get(start) == _fingerprint(frame)
         if not repeat and not self._fill(start, stop):
             return "restart"
         if self.echo and self.echo[-1].stop != start:
@@ -95,6 +96,9 @@ class Stream:
                     break
             else:
                 del self.frames[self.kept], self.starts[self.kept]
+                self.forgotten[first] = _fingerprint(frame)
+                if len(self.forgotten) > REORDER_FRAMES:
+                    del self.forgotten[next(iter(self.forgotten))]
 
     def _insert(self, index: int, frame: Frame) -> None:
         self.frames.insert(index, frame)
@@ -133,3 +137,9 @@ class Stream:
             self.gaps.insert(index, gap)
         if len(self.gaps) > MOST_GAPS:
             self.whole_from = self.gaps.pop(0)[1]
+
+
+def _fingerprint(frame: Frame) -> int:
+    """From a few samples of each channel, since hashing all would cost more than receiving them."""
+    length = frame.samples.shape[1]
+    return hash(frame.samples[:, :: length // 16 + 1].tobytes()) + length

@@ -15,7 +15,7 @@ from edgewear_runtime.errors import Refusal
 from edgewear_runtime.events import ABOUT_A_LIFE, ABOUT_A_PASS, Event, Mark
 from edgewear_runtime.ingest.passes import OpenPass
 from edgewear_runtime.ingest.program import Program
-from edgewear_runtime.ingest.stream import Stream
+from edgewear_runtime.ingest.stream import Span, Stream
 
 BRIEF_S = 0.5  # the wait for an event that should have come before this one
 HABIT = 3  # passes in a row after a gap: this gateway sends nothing between cuts
@@ -31,6 +31,7 @@ class Progress(msgspec.Struct):
     restarts: int = 0
     cut_until: int = 0  # the end of the last pass
     last_start: int = -1
+    unclaimed: Span | None = None  # the old counter's last samples, which late events may still refer to
     arrivals: int = 0
     waiting: list[Mark] = []
     open: OpenPass | None = None
@@ -72,6 +73,8 @@ class Timeline:
     def queue(self, mark: Mark, now: float) -> None:
         self.state.arrivals += 1
         mark.arrival, mark.since = self.state.arrivals, now
+        if self.state.waiting and not mark.found:
+            mark.lap = self.state.waiting[-1].lap + self._overlaps(mark)
         insort(self.state.waiting, mark, key=self._order)
 
     def begin(self, marks: list[Mark], first_sample: int) -> None:
@@ -122,6 +125,8 @@ class Timeline:
 
     def take(self) -> Mark:
         mark = self.state.waiting.pop(self._tied_end() or 0)
+        if self.state.waiting and (following := self.state.waiting[0]).lap > mark.lap:
+            following.behind, following.since = True, max(following.since, self.advanced_at)
         if mark.event.type == "pass_start":
             resumes = self._follows_a_gap(mark) and self.stream.covers(mark.sample, mark.sample + 1)
             self.skips = self.skips + 1 if resumes else 0
@@ -132,8 +137,22 @@ class Timeline:
         sent = mark.event.sample is not None and not mark.found
         return sent and 0 < since < mark.sample and not self.stream.covers(since, mark.sample)
 
-    def _order(self, mark: Mark) -> tuple[int, int, int]:
-        return self.era(mark.event), mark.sample, mark.arrival
+    def _overlaps(self, start: Mark) -> bool:
+        """Whether this is a start that lies within a pass whose start and end both wait in the newest lap."""
+        event, waiting = start.event, self.state.waiting
+        if event.type != "pass_start" or event.sample is None or event.stream:
+            return False
+        end = None
+        for mark in reversed(waiting):
+            if mark.lap != waiting[-1].lap or mark.event.type not in ABOUT_A_PASS:
+                continue
+            if mark.sample <= start.sample:
+                return mark.event.type == "pass_start" and end is not None
+            end = mark if mark.event.type == "pass_end" else None
+        return False
+
+    def _order(self, mark: Mark) -> tuple[int, int, int, int]:
+        return self.era(mark.event), mark.lap, mark.sample, mark.arrival
 
     @staticmethod
     def _newest_for(event: Event, newest: int, earlier: list[Mark]) -> int:
@@ -155,7 +174,7 @@ class Timeline:
         first, current = self.state.waiting[0], self.state.open
         if current and current.sample < first.sample and first.event.type in ("pass_start", "tool_replaced"):
             for index, mark in enumerate(self.state.waiting):
-                if mark.sample != first.sample:
+                if (mark.lap, mark.sample) != (first.lap, first.sample):
                     break
                 if mark.event.type == "pass_end":
                     return index

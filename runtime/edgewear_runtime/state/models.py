@@ -2,7 +2,7 @@
 
 import hashlib
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -44,6 +44,9 @@ class Models:
                 if pocket.bundle:
                     self._add(pocket, pocket.bundle)
                     _check_fit(name, machine, pocket.bundle, self.by_path[pocket.bundle])
+        unread = min((model.need.window.of(0).start for model in self.by_path.values()), default=0)
+        for pocket, model in self.by_pocket.items():
+            self.by_pocket[pocket] = replace(model, need=replace(model.need, unread=unread))
 
     def _find(self, machine: str, tool: str) -> Model | None:
         return self.by_pocket.get(self.config.pocket(self.config.machine(machine) or Machine(), tool))
@@ -55,7 +58,7 @@ class Models:
             model = self.by_path[path]
             plain = model.estimator
             limited = Estimator(plain.spec, plain.run, plain.model_id, pocket.limit_um)
-            self.by_pocket[pocket] = Model(limited, model.backend, model.need, model.sensing_id)
+            self.by_pocket[pocket] = replace(model, estimator=limited)
 
 
 def _load(path: str, backend_name: str, cache_dir: str | None) -> Model:
