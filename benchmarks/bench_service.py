@@ -6,7 +6,8 @@ and each ends a pass every 4.4 s. A case takes as many passes as fit in 9 s, and
 Machines a core: the CPU time that the process takes for 100 machines' binary frames in real time, with one
 pass each at a time, scaled to a whole core; the run fails if a pass is damaged. Memory is resident size,
 against a process that imports the same libraries and compiles one function; a further machine is in mid-pass
-and is counted between 50 and 100 machines, where the shared history is full at both. A start is timed to the `online` status, with a warm cache.
+and is counted between 50 and 100 machines, where the shared history is full at both.
+A start is timed to the `online` status, with a warm cache.
 """
 
 import json
@@ -183,7 +184,9 @@ def rows() -> Iterator[Row]:
             import_s, import_mb = time.perf_counter() - start, process.memory_info().rss / 1e6
         yield Row("Memory, one machine", "importing the libraries", one_mb, import_mb, "MB", "40 MB more")
         window_mb = len(CHANNELS) * 4 * (WINDOW.stop - WINDOW.start) / 1e6
-        yield Row("Memory, each further machine", "its window", (many_mb - half_mb) / 50, window_mb, "MB", "1")
+        yield Row(
+            "Memory, each further machine", "its window", (many_mb - half_mb) / 50, window_mb, "MB", "1"
+        )
 
         start = time.perf_counter()
         with serving(bundle) as (_, process):

@@ -132,14 +132,23 @@ def test_the_same_part_again_and_again_adds_no_sensor_driven_wear(
 
     settings = "tools.54.bundle = '54.bundle'\npasses = {by = 'gate', channel = 'CUT_Signal', "
     settings += "tool_channel = 'TOOL_Number', cycle_tool = '22'}"
-    with rig.running(service(f"[machines.mill]\n{settings}", bundle=None)):
+    serving = service(f"[machines.mill]\n{settings}", bundle=None)
+    estimator, inputs = serving.models.of("mill", "54").estimator, []
+    network = estimator.run
+    estimator.run = lambda batch: inputs.append(batch[0]) or network(batch)
+    with rig.running(serving):
         mill = rig.Mill(listener.client, part.channels, binary=True)
         mill.event("tool_replaced", tool="54")
         for played in range(1, 9):
             mill.frame(part.samples.astype("f4"))
             served = listener.passes(played * len(cuts))
     wear = np.array([e["wear_um"] for e in served]).reshape(8, len(cuts))
-    # Eight parts wore the training tools by 100 to 200 um. What is left is the model's allowance for age.
+    # The network sees each cut exactly as in the first part, but for its age: only that can move its reading.
+    inputs, encoder = np.reshape(inputs, (8, len(cuts), -1)), estimator.spec.encoder
+    from_sensors = np.array(encoder.columns) < 4 * len(encoder.views.powers)
+    assert from_sensors.any() and np.ptp(inputs[..., from_sensors], axis=0).max() == 0
+    assert np.ptp(inputs[..., ~from_sensors], axis=0).any()
+    # That allowance is small: eight parts wore the training tools by 100 to 200 um.
     assert wear[-1, -1] - wear[0, -1] < 25 and {e["quality"] for e in served} == {"good"}
     assert served[-1]["parts_left"] == served[-1]["passes_left"] // len(cuts)
 

@@ -6,8 +6,11 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from dataclasses import replace
+from importlib.resources import files
+from pathlib import Path
 
 import msgspec
 import psutil
@@ -149,6 +152,31 @@ def test_one_process_through_a_full_disk_two_reloads_and_a_kill(
         assert "RELOADING=1" in told()
         process.kill()
     rig.wait_until(lambda: listener.state() == "offline")
+
+
+def test_a_read_only_install_serves_a_user_with_no_home(bundle, mosquitto, listener, mill, recordings):
+    nobody = {"user": 65534, "group": 65534, "extra_groups": []} if os.geteuid() == 0 else {}
+    try:
+        subprocess.run([sys.executable, "-c", "import numba"], check=True, capture_output=True, **nobody)
+    except (OSError, subprocess.CalledProcessError):
+        pytest.skip("only root can run this Python")
+    with tempfile.TemporaryDirectory() as scratch:
+        install, state = Path(scratch, "install"), Path(scratch, "state")
+        for package in ("edgewear", "edgewear_runtime"):
+            shutil.copytree(files(package), install / package, ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copy(bundle, install / "bundle")
+        for path in (install, *install.rglob("*")):
+            path.chmod(0o555)
+        state.mkdir()
+        state.chmod(0o777)
+        Path(scratch).chmod(0o755)
+        flags = ["--bundle", "bundle", "--broker", mosquitto.url, "--state-dir", state]
+        env = {"HOME": "/nonexistent", "PYTHONPATH": os.environ.get("PYTHONPATH", "")}
+        with rig.serving(listener, *flags, cwd=install, env=env, **nobody):
+            mill.event("tool_replaced")
+            mill.cut(recordings[0])
+            assert listener.passes(1)[0]["quality"] == "good"
+        assert list(state.glob("numba/*/*.nbi"))
 
 
 def test_two_services_share_a_broker_and_a_double_claim_is_reported(service, listener, simulated, tmp_path):

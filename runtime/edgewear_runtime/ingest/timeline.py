@@ -57,11 +57,14 @@ class Timeline:
             if owed and event.type == "pass_end":
                 return
         if sample is None:
-            self.queue(Mark(event, self._newest_for(event, stream.newest, state.waiting)), now)
+            self.queue(
+                Mark(event, self._newest_for(event, stream.newest, state.waiting)), now, just_sent=True
+            )
             return
         current, named = state.open, event.stream and event.stream == stream.name
         inside = event.type == "pass_start" and current and sample < max(current.sample + 1, stream.newest)
-        self.queue(Mark(event, sample, behind=not named and bool(inside or sample < state.cut_until)), now)
+        behind = not named and bool(inside or sample < state.cut_until)
+        self.queue(Mark(event, sample, behind=behind), now, just_sent=True)
         if current:  # a start is not inside the open pass if that has an end before it
             ends = (
                 m.sample for m in state.waiting if m.event.type == "pass_end" and m.sample > current.sample
@@ -70,11 +73,11 @@ class Timeline:
             for mark in state.waiting:
                 mark.behind = mark.behind and mark.sample < end
 
-    def queue(self, mark: Mark, now: float) -> None:
+    def queue(self, mark: Mark, now: float, just_sent: bool = False) -> None:
         self.state.arrivals += 1
         mark.arrival, mark.since = self.state.arrivals, now
-        if self.state.waiting and not mark.found:
-            mark.lap = self.state.waiting[-1].lap + self._overlaps(mark)
+        if waiting := self.state.waiting:
+            mark.lap = waiting[-1].lap + self._overlaps(mark) if just_sent else waiting[0].lap
         insort(self.state.waiting, mark, key=self._order)
 
     def begin(self, marks: list[Mark], first_sample: int) -> None:
@@ -140,7 +143,7 @@ class Timeline:
     def _overlaps(self, start: Mark) -> bool:
         """Whether this is a start that lies within a pass whose start and end both wait in the newest lap."""
         event, waiting = start.event, self.state.waiting
-        if event.type != "pass_start" or event.sample is None or event.stream:
+        if event.type != "pass_start" or event.sample is None:
             return False
         end = None
         for mark in reversed(waiting):
