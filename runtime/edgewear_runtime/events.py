@@ -55,6 +55,11 @@ class Mark(msgspec.Struct):
     since: float = 0.0
     reached: float | None = None  # when the stream was first seen to have passed it
 
+    @property
+    def placed(self) -> bool:
+        """Whether its sender named the sample."""
+        return self.event.sample is not None and not self.found
+
 
 class Reply(msgspec.Struct):
     id: str

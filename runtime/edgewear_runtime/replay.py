@@ -28,9 +28,7 @@ class Pacer:
 
     def __init__(self) -> None:
         self.heard = threading.Condition()
-        self.answers: Counter[str] = (
-            Counter()
-        )  # passes answered by a service's estimates, and a capture's replies
+        self.answers: Counter[str] = Counter()  # passes that got an estimate, and a capture's reply
         self.sizes: list[int] = []  # of the passes sent
         self.patience_s = PROBE_S  # 0 once nobody has answered
 

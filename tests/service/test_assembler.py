@@ -333,3 +333,24 @@ def test_the_events_of_several_unnamed_counters_may_all_come_before_their_frames
 def test_a_pass_announced_twice_ahead_of_its_frames_spoils_no_other():
     bench = Bench().marks(0, 200).marks(0, 200).marks(200, 400).frames(0, 400)
     assert bench.wait(12).seen == [(0, 200), "late_event", (200, 400)]
+
+
+@pytest.mark.parametrize(
+    ("story", "seen"),
+    [
+        ("a0 a1 S0 b0 b1 E2 S0 E2", ["stream_restarted", (1000, 1200)]),
+        ("S0 E3 a0 S1 E4 a1 a2 a3 b0 b1 b2 b3", [(0, 300), (1100, 1400)]),
+        ("S1 E4 S0 E2 a0 a1 a2 a3 b0 b1", ["pass_interrupted"] * 2),
+        ("a0 a1 b0 S0 b1 c0 c1 E2 S0 E2 S0 E2", ["stream_restarted"] * 2 + [(2000, 2200)]),
+    ],
+)
+def test_unnamed_counters_racing_their_events(story, seen):
+    """S and E start and end a pass; a, b and c are frames of three runs. Digits are hundreds of samples."""
+    bench = Bench()
+    for letter, digit in story.split():
+        at = 100 * int(digit)
+        if letter in "SE":
+            bench.event("pass_start" if letter == "S" else "pass_end", at)
+        else:
+            bench.frames(at, at + 100, shift=1000 * "abc".index(letter))
+    assert bench.wait(12).seen == seen

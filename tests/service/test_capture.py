@@ -174,6 +174,9 @@ def test_split_goes_on_from_call_to_call(edgewear, recordings, tmp_path):
         ("life2", "1", "", ""),
         ("life2", "2", "", "running"),
     ]
+    toml = folder / "dataset.toml"
+    toml.write_text(toml.read_text().replace("format = 1", "format = 2"))
+    assert "has format 2" in split(6, fails=True).stderr
     assert len(list(folder.rglob("*.npy"))) == 6
 
 

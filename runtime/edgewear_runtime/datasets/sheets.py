@@ -9,14 +9,14 @@ import msgspec
 
 from edgewear.errors import InputError
 from edgewear.files import replacing
+from edgewear.layouts.settings import FORMAT
 from edgewear.spreadsheet import unguarded, write_csv
 
 Row = dict[str, str]
 COLUMNS = ("tool", "pass", "file", "wear_um", "ended", "operation")
 MOST_CONDITIONS = 32
-UNKNOWN_AGE = (
-    "life0"  # the tool that was already cutting: its pass numbers are no ages, so it is listed apart
-)
+# The tool that was already cutting: its pass numbers are no ages, so it is listed apart.
+UNKNOWN_AGE = "life0"
 
 
 class Sheet:
@@ -38,6 +38,8 @@ class Sheet:
             raise InputError(
                 f"{folder}: its passes.csv or dataset.toml can no longer be read ({error})"
             ) from error
+        if (version := self.settings.setdefault("format", FORMAT)) != FORMAT:
+            raise InputError(f"{self.toml}: has format {version!r}, and this version writes {FORMAT}")
 
     def life(self, life: int) -> list[Row]:
         return [row for row in self.rows if row["tool"] == f"life{life}"]
@@ -57,9 +59,8 @@ class Sheet:
                 listed.append(name)
             if name in listed:
                 row[name] = str(value)
-        self.rows = [old for old in self.rows if (old["tool"], old["pass"]) != (row["tool"], row["pass"])] + [
-            row
-        ]
+        others = [old for old in self.rows if (old["tool"], old["pass"]) != (row["tool"], row["pass"])]
+        self.rows = [*others, row]
 
     def save(self, endings: dict[int, str]) -> None:
         """`endings` says how lives ended. One that the user has written in stays."""

@@ -13,6 +13,7 @@ from edgewear_runtime.ingest.passes import FOREVER, Need, OpenPass, Pass, ToolEv
 from edgewear_runtime.ingest.stream import Stream
 from edgewear_runtime.ingest.timeline import Progress, Timeline
 
+MOST_RUNS = 16  # of the counter, whose events may all be still to come
 Step = Pass | ToolEvent | Refusal
 
 
@@ -87,31 +88,29 @@ class Assembler:
     def _ends_an_old_pass(self, event: Event, now: float) -> bool:
         """After a restart, events with no `stream` may be stragglers, as long as they fit the old counter."""
         state, sample = self.state, event.sample
-        if not state.unclaimed or sample is None:
-            return False
-        (first, last), state.unclaimed = state.unclaimed, None
-        if (event.stream and self.stream.name) or sample > last:
-            return False
-        if sample < first:  # now the events have restarted too
-            self._disown(now)
-            return False
-        if state.end_owed and event.type == "pass_start":  # the old counter would have ended its pass first
+        if sample is None or (event.stream and self.stream.name):
             return False
         recent = now < self.restarted_at + self.limits.wait_s
-        if event.type == "pass_end" and state.open and not recent:
-            return False
-        state.unclaimed = sample, last
-        return event.type == "pass_end" and self._disown(now)
+        while state.unclaimed:
+            first, last = state.unclaimed.pop(0)
+            if sample < first:  # now the events have restarted too
+                self._disown(now)
+            elif event.type == "pass_start" and state.end_owed:
+                continue  # the old counter would have ended its open pass first
+            elif sample <= last and (recent or event.type != "pass_end" or not state.open):
+                state.unclaimed.insert(0, (sample, last))
+                return event.type == "pass_end" and self._disown(now)
+        return False
 
     def _disown(self, now: float) -> bool:
         """Hand the events since the restart back to the old counter. True if they began a pass."""
         state = self.state
-        marks = [mark for mark in state.waiting if not mark.found and mark.event.sample is not None]
+        marks = [mark for mark in state.waiting if mark.placed]
         begun = bool(state.open and state.open.event.sample is not None and not self.detector.finds_passes)
         if begun:
             self._abandon("stream_restarted")
             state.end_owed, state.last_start = False, -1
-        state.waiting = [mark for mark in state.waiting if not any(mark is each for each in marks)]
+        state.waiting = [mark for mark in state.waiting if not mark.placed]
         for mark in marks:
             self._apply(mark, now, era=-1)
         return begun or any(mark.event.type == "pass_start" for mark in marks)
@@ -157,18 +156,26 @@ class Assembler:
     def _start(self, mark: Mark, era: int, now: float) -> None:
         state, event = self.state, mark.event
         if state.open and not era and state.cut_until <= mark.sample < state.open.sample:
-            self.timeline.queue(Mark(state.open.event, state.open.sample), now)  # it overtook this one
+            # The open pass's start overtook this one, and must wait its turn again.
+            self.timeline.queue(Mark(state.open.event, state.open.sample, arrival=state.open.arrival), now)
             state.open = None
-        late = "stream_restarted" if era < 0 else not era and mark.sample < state.cut_until and "late_event"
+        late = era < 0 or (era == 0 and mark.sample < state.cut_until)
         if not late:
+            if state.open and mark.arrival < state.open.arrival:  # entangled: the next end may be either's
+                mark.reasons += ("pass_interrupted",)
             self._abandon("pass_interrupted")
             state.program.reach(FOREVER if era else mark.sample, self.how.cycle_tool)
         state.program.mentioned = event.tool or state.program.mentioned
         begun = OpenPass(
-            event, event.tool or state.program.tool, mark.sample, mark.sample - mark.margin, mark.reasons
+            event,
+            event.tool or state.program.tool,
+            mark.sample,
+            mark.sample - mark.margin,
+            mark.reasons,
+            arrival=mark.arrival,
         )
         if late:
-            self._emit(begun, (late,))
+            self._emit(begun, ("stream_restarted" if era else "late_event",))
         else:
             state.open, state.last_start, state.end_owed, self.opened_at = begun, mark.sample, False, now
 
@@ -205,7 +212,7 @@ class Assembler:
                 self._abandon("pass_interrupted")
         # One whose time ran out applies now, not at a sample that may never come.
         present = max(self.stream.newest, state.last_start + 1)
-        sample = mark.sample if era < 0 else present if era else min(mark.sample, present)
+        sample = {-1: mark.sample, 0: min(mark.sample, present), 1: present}[era]
         self.steps.append(ToolEvent(tool, (state.restarts + min(era, 0), sample), event))
 
     def _restart(self, frames: list[Frame], now: float) -> None:
@@ -217,30 +224,35 @@ class Assembler:
         def is_new(event: Event, by_its_place: bool) -> bool:
             return event.stream != old_name if event.stream and name and name != old_name else by_its_place
 
-        # A pass announced since the last frame, at the very place where the new counter starts, is on that.
-        first = state.open
-        fresh = first and self.timeline.advanced_at < self.opened_at and first.event.sample is not None
-        fresh = (
-            fresh and first and frames[0].first_sample <= first.sample < frames[-1].stop and turn == math.inf
-        )
-        carried = [mark for mark in state.waiting if is_new(mark.event, bool(fresh) or mark.arrival >= turn)]
-        state.waiting = [mark for mark in state.waiting if not any(mark is each for each in carried)]
+        fresh = turn == math.inf and self._opened_for(frames)
+        carried = [mark for mark in state.waiting if is_new(mark.event, fresh or mark.arrival >= turn)]
+        state.waiting = [
+            mark for mark in state.waiting if not is_new(mark.event, fresh or mark.arrival >= turn)
+        ]
         while state.waiting:
             mark = self.timeline.take()
             if mark.event.type == "pass_end" and mark.sample > self.stream.newest:
                 mark.reasons += ("stream_restarted",)
             self._apply(mark, now)
         state.waiting = carried
-        if state.open and not is_new(state.open.event, bool(fresh)):
+        if state.open and not is_new(state.open.event, fresh):
             self._abandon("stream_restarted")
         state.program.reach(FOREVER, self.how.cycle_tool)
         state.earlier_stream = old_name if name != old_name else state.earlier_stream
+        earlier = state.unclaimed[-MOST_RUNS:] if now < self.restarted_at + self.limits.wait_s else []
+        unclaimed = 0 if earlier else max(state.cut_until, state.last_start + 1), self.stream.newest
+        state.unclaimed = [] if carried else [*earlier, unclaimed]
         state.restarts, self.restarted_at = state.restarts + 1, now
-        unclaimed = max(state.cut_until, state.last_start + 1), self.stream.newest
-        state.unclaimed = None if carried or state.open else unclaimed
         state.cut_until, state.last_start = 0, -1
         self.detector = Detector(self.how, self.detector.need)
         self._begin(frames, carried, now)
+
+    def _opened_for(self, frames: list[Frame]) -> bool:
+        """Whether the open pass was announced since the last frame, at the very place where these begin."""
+        current = self.state.open
+        if not current or current.event.sample is None or self.timeline.advanced_at >= self.opened_at:
+            return False
+        return frames[0].first_sample <= current.sample < frames[-1].stop
 
     def _begin(self, frames: list[Frame], marks: list[Mark], now: float) -> None:
         self.timeline.stream, self.timeline.advanced_at, self.changed = Stream(frames[-1].stream), now, True

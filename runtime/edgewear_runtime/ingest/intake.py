@@ -183,9 +183,8 @@ class Intake:
         except Refusal as refusal:
             self.refuse(name, refusal, event)
         # Frames that nothing waits for need only be looked at once a turn.
-        if (known := self.stations.get(name)) and (
-            last or known.assembler.state.waiting or known.assembler.detector.active
-        ):
+        known = self.stations.get(name)
+        if known and (last or known.assembler.state.waiting or known.assembler.detector.active):
             self._advance(name, now, message.arrived)
         if message.done:
             self.unsigned.append(message.done)

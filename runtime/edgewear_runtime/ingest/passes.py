@@ -58,6 +58,7 @@ class OpenPass(msgspec.Struct):
     first: int  # where its samples begin: earlier, if level detection adds a lead-in
     reasons: tuple[str, ...] = ()
     holds: list[Span] = []  # the last ends at FOREVER while the feed is held
+    arrival: int = 0  # of its start
 
     def hold(self, held: bool, sample: int) -> None:
         if self.holds and self.holds[-1][1] == FOREVER:

@@ -2,7 +2,8 @@
 
 Events wait in `sample` order, ties by arrival. The first is due at once in the usual case, else when the
 stream has caught up with it, or when its time has run out. One that points behind passes already cut is
-either late, or ahead of a restarted counter: what the stream does next tells which.
+either late, or ahead of a restarted counter: what the stream does next tells which. Passes that
+overlap while they wait cannot share a counter either, so the later starts a new lap, behind all of the last.
 """
 
 import math
@@ -31,7 +32,7 @@ class Progress(msgspec.Struct):
     restarts: int = 0
     cut_until: int = 0  # the end of the last pass
     last_start: int = -1
-    unclaimed: Span | None = None  # the old counter's last samples, which late events may still refer to
+    unclaimed: list[Span] = []  # the last samples of old counters, which late events may still refer to
     arrivals: int = 0
     waiting: list[Mark] = []
     open: OpenPass | None = None
@@ -75,7 +76,7 @@ class Timeline:
 
     def queue(self, mark: Mark, now: float, just_sent: bool = False) -> None:
         self.state.arrivals += 1
-        mark.arrival, mark.since = self.state.arrivals, now
+        mark.arrival, mark.since = mark.arrival or self.state.arrivals, now
         if waiting := self.state.waiting:
             mark.lap = waiting[-1].lap + self._overlaps(mark) if just_sent else waiting[0].lap
         insort(self.state.waiting, mark, key=self._order)
@@ -110,6 +111,8 @@ class Timeline:
             return era < 0 or now > mark.since + patience_s
         if mark.behind and self.advanced_at <= mark.since:
             return now > mark.since + patience_s
+        if mark.behind and kind == "pass_start" and now < mark.since + BRIEF_S:
+            return False  # these may be the last frames before a restart
         if mark.sample > settled or (kind == "pass_start" and not stream.started):
             still_s = now - max(mark.since, self.advanced_at)
             return still_s > (wait_s if current else patience_s) or now > mark.since + self.limits.pass_s
@@ -137,11 +140,10 @@ class Timeline:
 
     def _follows_a_gap(self, mark: Mark) -> bool:
         since = self.state.cut_until
-        sent = mark.event.sample is not None and not mark.found
-        return sent and 0 < since < mark.sample and not self.stream.covers(since, mark.sample)
+        return mark.placed and 0 < since < mark.sample and not self.stream.covers(since, mark.sample)
 
     def _overlaps(self, start: Mark) -> bool:
-        """Whether this is a start that lies within a pass whose start and end both wait in the newest lap."""
+        """Whether this is a start that lies within a pass of the newest lap, whose end still waits."""
         event, waiting = start.event, self.state.waiting
         if event.type != "pass_start" or event.sample is None:
             return False
@@ -152,7 +154,8 @@ class Timeline:
             if mark.sample <= start.sample:
                 return mark.event.type == "pass_start" and end is not None
             end = mark if mark.event.type == "pass_end" else None
-        return False
+        current = self.state.open
+        return bool(end and end.lap == waiting[0].lap and current and current.sample <= start.sample)
 
     def _order(self, mark: Mark) -> tuple[int, int, int, int]:
         return self.era(mark.event), mark.lap, mark.sample, mark.arrival

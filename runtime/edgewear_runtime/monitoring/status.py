@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -71,25 +72,10 @@ class Status:
         heard_at |= {name: station.heard_at for name, station in intake.stations.items()}
         silent = sorted(name for name, at in heard_at.items() if now > at + config.limits.silent_s)
         conflicts = self.claims.conflicts()
-        problems = [
-            *problems,
-            *([f"The broker at {config.broker.url}: {self.link.trouble}"] if self.link.trouble else []),
-            *(
-                [f"The state cannot be saved, so estimates are held back: {store.failure}"]
-                if store.failure
-                else []
-            ),
-            *(f"Node {node} also serves {', '.join(names[:5])}" for node, names in conflicts.items()),
-            *(
-                f"Frames of {name} lack the channel {station.assembler.detector.missing}"
-                for name, station in intake.stations.items()
-                if station.assembler.detector.missing
-            ),
-        ]
         return {
             "state": "online" if self.link.ready else "offline",
             **self.identity,
-            "problems": problems,
+            "problems": [*problems, *self._problems(conflicts)],
             "machines": sorted(heard_at),
             "silent": silent,
             "conflicts": conflicts,
@@ -100,6 +86,17 @@ class Status:
             "dropped": dict(intake.inbox.dropped),
             **own,
         }
+
+    def _problems(self, conflicts: dict[str, list[str]]) -> Iterator[str]:
+        if self.link.trouble:
+            yield f"The broker at {self.intake.config.broker.url}: {self.link.trouble}"
+        if failure := self.intake.store.failure:
+            yield f"The state cannot be saved, so estimates are held back: {failure}"
+        for node, names in conflicts.items():
+            yield f"Node {node} also serves {', '.join(names[:5])}"
+        for name, station in self.intake.stations.items():
+            if channel := station.assembler.detector.missing:
+                yield f"Frames of {name} lack the channel {channel}"
 
     def _supervise(self, now: float, changed: bool) -> None:
         if changed or now > self.beat_at + health.BEAT_S:

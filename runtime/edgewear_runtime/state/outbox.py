@@ -19,10 +19,9 @@ class Outbox:
 
     def send(self) -> None:
         """To be called right after a commit."""
-        if self.link.ready and self.store.outbox_count > len(self.in_flight):
-            for serial, topic, payload, retain in self.store.queued(
-                self.sent_until, IN_FLIGHT - len(self.in_flight)
-            ):
-                self.in_flight[self.link.client.publish(topic, payload, 1, retain).mid] = self.sent_until = (
-                    serial
-                )
+        if not self.link.ready or self.store.outbox_count <= len(self.in_flight):
+            return
+        room = IN_FLIGHT - len(self.in_flight)
+        for serial, topic, payload, retain in self.store.queued(self.sent_until, room):
+            sent = self.link.client.publish(topic, payload, 1, retain)
+            self.in_flight[sent.mid] = self.sent_until = serial

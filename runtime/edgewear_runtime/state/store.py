@@ -74,10 +74,8 @@ class Store:
         except sqlite3.OperationalError as error:
             self.failure, self.retry_at = str(error), time.monotonic() + RETRY_S
             self.db.rollback()
-            if (
-                sum(len(v) for _, values in self.unsaved for v in values if type(v) is bytes)
-                > MOST_UNSAVED_BYTES
-            ):
+            blobs = (value for _, values in self.unsaved for value in values if type(value) is bytes)
+            if sum(map(len, blobs)) > MOST_UNSAVED_BYTES:
                 raise InputError(f"{self.path}: cannot be written: {error}") from error
             return False
         self.unsaved, self.failure, self.commits = [], None, self.commits + 1
