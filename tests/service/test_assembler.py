@@ -354,3 +354,8 @@ def test_unnamed_counters_racing_their_events(story, seen):
         else:
             bench.frames(at, at + 100, shift=1000 * "abc".index(letter))
     assert bench.wait(12).seen == seen
+
+
+def test_one_frame_with_a_garbled_counter_casts_no_doubt_on_later_passes():
+    bench = Bench().cut(0, 200).frames(10**6, 10**6 + 100).frames(200, 300).cut(300, 500).cut(500, 700)
+    assert bench.wait(12).seen == [(0, 200), (300, 500), (500, 700)]

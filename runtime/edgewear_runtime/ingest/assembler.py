@@ -240,7 +240,7 @@ class Assembler:
         state.program.reach(FOREVER, self.how.cycle_tool)
         state.earlier_stream = old_name if name != old_name else state.earlier_stream
         earlier = state.unclaimed[-MOST_RUNS:] if now < self.restarted_at + self.limits.wait_s else []
-        unclaimed = 0 if earlier else max(state.cut_until, state.last_start + 1), self.stream.newest
+        unclaimed = 0 if earlier else max(state.cut_until, state.last_start + 1), self.stream.surely_reached()
         state.unclaimed = [] if carried else [*earlier, unclaimed]
         state.restarts, self.restarted_at = state.restarts + 1, now
         state.cut_until, state.last_start = 0, -1

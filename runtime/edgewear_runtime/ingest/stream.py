@@ -61,6 +61,11 @@ class Stream:
             return False
         return not any(start < gap[1] and gap[0] < stop for gap in self.gaps)
 
+    def surely_reached(self) -> int:
+        """The newest sample, leaving out a lone frame after a gap, whose counter may be garbled."""
+        alone = self.gaps and self.starts and self.gaps[-1][1] == self.starts[-1]
+        return self.gaps[-1][0] if alone else self.newest
+
     def may_yet_fill(self, stop: int) -> bool:
         """Whether a frame before `stop` could still be on its way."""
         return not self.frames or self.newest - stop < REORDER_FRAMES * self.frames[-1].samples.shape[1]
