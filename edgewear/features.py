@@ -49,7 +49,7 @@ def measure(
         if bands:
             kernels.bands(work, *_filters(wavelet, dtype), out)
         if spectrum:
-            kernels.spectrum(fourier.rfft(work), n, float(rate_hz), out)
+            kernels.spectrum(fourier.rfft(work, rows), n, float(rate_hz), out)
         if median:
             kernels.medians(x, out)
             for row in np.flatnonzero(np.isnan(out[:, MEDIAN])):

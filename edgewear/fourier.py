@@ -13,8 +13,8 @@ EASY_PRIME = 250  # up to this, the library is as fast alone
 FEWEST_SAMPLES, FEWEST_FOLDS = 8192, 4
 
 
-def rfft(x: np.ndarray) -> np.ndarray:
-    """`scipy.fft.rfft` of each row."""
+def rfft(x: np.ndarray, rows: int) -> np.ndarray:
+    """`scipy.fft.rfft` of the first `rows` rows. To save copies, the result may have spare rows and bins."""
     n = x.shape[1]
     prime = _largest_prime(n)
     if prime <= EASY_PRIME or n < max(FEWEST_SAMPLES, FEWEST_FOLDS * prime):
@@ -22,14 +22,14 @@ def rfft(x: np.ndarray) -> np.ndarray:
     folds, kept = n // prime, prime // 2 + 1
     twist = _twist(folds, prime, np.result_type(x.dtype, np.complex64))
     half = len(twist)
-    out = np.empty((len(x), kept, folds), twist.dtype)
-    for row, bins in zip(x, out, strict=True):
+    out = np.empty((rows, kept, folds), twist.dtype)
+    for row, bins in zip(x[:rows], out, strict=True):
         y = scipy.fft.rfft(row.reshape(folds, prime), axis=0)
         y *= twist
         y = scipy.fft.fft(y, overwrite_x=True)  # y[i, j] is bin i + j * folds
         bins[:, :half] = y[:, :kept].T
         bins[:, half:] = y[folds - half : 0 : -1, : -kept - 1 : -1].T.conj()  # bin k mirrors bin n - k
-    return np.ascontiguousarray(out.reshape(len(x), -1)[:, : n // 2 + 1])
+    return out.reshape(rows, -1)
 
 
 @lru_cache(maxsize=1024)
@@ -43,6 +43,7 @@ def _largest_prime(n: int) -> int:
     return n
 
 
+@lru_cache(maxsize=2)  # a long pass comes a few channels at a time
 def _twist(folds: int, prime: int, dtype: np.dtype) -> np.ndarray:
     angle = np.outer(np.arange(folds // 2 + 1) * (-2 * np.pi / (folds * prime)), np.arange(prime))
     twist = np.empty(angle.shape, dtype)

@@ -165,7 +165,7 @@ def ratio(top: float, bottom: float) -> float:
 @kernel
 def spectrum(transform: np.ndarray, n: int, rate_hz: float, out: np.ndarray) -> None:
     """The spectrum features, from the real FFT of the centred copy."""
-    bins, step_hz = transform.shape[1] - 1, rate_hz / n
+    bins, step_hz = n // 2, rate_hz / n
     power = np.empty(bins, np.float32)
     bits = power.view(np.int32)  # positive floats order as their bits do, and integer maxima vectorise
     for c in range(out.shape[0]):

@@ -63,7 +63,7 @@ def test_other_wavelets(wavelet, length):
 
 
 def test_a_long_pass_goes_in_groups():
-    assert_agrees(np.random.default_rng(0).normal(1000, 1, (6, 100_003)), np.float32)
+    assert_agrees(np.random.default_rng(0).normal(1000, 1, (7, 20 * 4999)), np.float32)
 
 
 @pytest.mark.parametrize("dtype", TOLERANCE)

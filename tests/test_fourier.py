@@ -9,4 +9,4 @@ from edgewear.fourier import rfft
 def test_it_is_the_library_transform(n, dtype, tolerance):
     x = np.random.default_rng(n).normal(size=(3, n)).astype(dtype)
     expected = np.fft.rfft(x.astype("f8"))
-    np.testing.assert_allclose(rfft(x), expected, rtol=0, atol=tolerance * np.sqrt(n))
+    np.testing.assert_allclose(rfft(x, 3)[:, : n // 2 + 1], expected, rtol=0, atol=tolerance * np.sqrt(n))
