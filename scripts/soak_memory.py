@@ -32,7 +32,7 @@ def passes(mill: rig.Mill, listener: rig.Listener, recordings: list, count: int)
 
 def rubbish(mill: rig.Mill, listener: rig.Listener, recordings: list, count: int) -> Iterator[None]:
     chance = random.Random(0)
-    for _ in range(count // 50):
+    for _ in range(max(count, 100_000) // 50):  # with fewer, the inbox and the caches are still filling
         for _ in range(100):
             machine = chance.choice(["mill", f"ghost{chance.random()}"])
             topic = chance.choice([topics.samples, topics.events])(machine)
