@@ -21,6 +21,7 @@ SPIKES = math.log(100)  # above the typical kurtosis: a recording of a few spike
 DEAD, AIR = math.log(20), math.log(4)  # below a quiet training pass: on one channel, and on all
 UNFAMILIAR = math.log(2)  # outside all that training showed
 OTHER_GAIN = math.log(1.4)  # the same for most channels of a new tool together, which differ less by chance
+OTHER_LENGTH = 3  # times shorter or longer than any training pass
 CLIPPED_SHARE, CLIPPED_SAMPLES = 0.01, 8
 AGED, RENEWED, RENEWED_PASSES = 0.3, 0.25, 3  # see `Screen.reads_new`
 
@@ -71,6 +72,7 @@ class Screen(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True)
     gains: list[tuple[float, float]] = []  # the extremes of `gain` after a tool's first, second, ... pass
     loads: list[float] = []  # the gain that is due to each of the conditions' values
     leap: float = 0.0  # the greatest ordinary `leap`
+    lengths: tuple[int, int] | None = None  # the extremes, in samples, where the window grows with the pass
     often_dead: tuple[str, ...] = ()  # channels that were so in most of training, and are not flagged for it
     often_clipped: tuple[str, ...] = ()
     ageing: list[float] = []  # weights that turn the change in strengths since new into 0 (new) to 1 (worn)
@@ -120,7 +122,7 @@ class Screen(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True)
         ):
             names = (sensing.channels[row] for row in channels.nonzero()[0])
             reasons += [f"{reason}:{name}" for name in names if name not in excused]
-        if (unfamiliar & ~dead).any():
+        if (unfamiliar & ~dead).any() or self._has_other_length(cut.observation.samples):
             reasons.append("unfamiliar_signals")
         if self.operations and (cut.operation or "") not in self.operations:
             reasons.append("unfamiliar_operation")
@@ -128,6 +130,11 @@ class Screen(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True)
         if not dead[ageing != 0].any() and self.reads_new(aged, memory):
             reasons.append("possible_unreported_replacement")
         return reasons, dead
+
+    def _has_other_length(self, samples: int | None) -> bool:
+        if self.lengths is None or samples is None:
+            return False
+        return not self.lengths[0] / OTHER_LENGTH <= samples <= self.lengths[1] * OTHER_LENGTH
 
     def _has_other_gain(self, excess: np.ndarray, cut: Cut, memory: Memory) -> bool:
         gains = memory.setdefault("gains", [])

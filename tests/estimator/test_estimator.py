@@ -131,6 +131,11 @@ def test_one_wild_pass_barely_moves_any_estimate(estimator, passes, position, ga
     assert np.abs(wear(estimates) - wear(follow(estimator, passes))).max() < 8
 
 
+def test_a_pass_of_quite_another_length_is_not_good(estimator, passes):
+    estimates = follow(estimator, [passes[0], passes[1][:, :1200], passes[2][:, :200]])
+    assert [estimate.quality for estimate in estimates] == ["good", "good", "degraded"]
+
+
 def test_an_unreported_replacement_is_noticed_until_a_measurement(estimator, passes):
     life = estimator.new_life()
     flagged = ["possible_unreported_replacement" in e.reasons for e in follow(estimator, passes * 2, life)]

@@ -14,6 +14,7 @@ from edgewear.encoders.start import START_PASSES, at_start
 from edgewear.observing import ObservedLife
 from edgewear.screening import Screen, clipped, gain, leap, signature
 from edgewear.sensing import Cut, Sensing
+from edgewear.window import Window
 from edgewear_train.recipe import TrainingLife
 from edgewear_train.ridge import ridge
 
@@ -59,6 +60,7 @@ def learn_screen(rough: Screen, sensing: Sensing, lives: list[TrainingLife]) -> 
 
     conditions = Conditions.learn([cut.conditions for cut in cuts])
     loads, gains = _gains(lives, [each - new for each in strengths], conditions)
+    lengths = [each.samples for each in seen if each.samples and Window.parse(sensing.window).percent]
     operations = {cut.operation or "" for cut in cuts}
     return msgspec.structs.replace(
         rough,
@@ -67,6 +69,7 @@ def learn_screen(rough: Screen, sensing: Sensing, lives: list[TrainingLife]) -> 
         new=_listed(np.array([np.fmin.reduce(starts), new, np.fmax.reduce(starts)])),
         gains=gains,
         loads=loads,
+        lengths=(min(lengths), max(lengths)) if lengths else None,
         leap=max(
             LEAST_LEAP, 1.5 * np.quantile(np.concatenate(list(map(_leaps, lives, strengths))), 0.98).item()
         ),
