@@ -1,12 +1,14 @@
 import click
 
+from edgewear.commands._reading import POSITIVE
+
 
 @click.command()
 @click.argument("model", default="edgewear.model")
 @click.option("--int8", is_flag=True, help="Quantise to INT8, as far as the tolerance allows.")
 @click.option(
     "--tolerance",
-    type=click.FloatRange(0, 1e6, min_open=True),
+    type=POSITIVE,
     metavar="UM",
     help="How far estimates may move on average (a share of life for a run-to-failure model). "
     "By default 1/400 of the wear range.",
