@@ -35,5 +35,5 @@ def rows() -> Iterator[Row]:
             eager, *ours = fastest(*(partial(run, one) for run in runs), seconds=3, rounds=10)
             shape = " x ".join(map(str, one.shape[1:]))
             for precision, seconds in zip(bundles, ours, strict=True):
-                work = f"{name} on {shape}, {precision}"
+                work = f"{name} on {shape}{' inputs' * (one.ndim == 2)}, {precision}"
                 yield Row(work, "eager torch", seconds * 1e6, eager * 1e6, "us", target)
