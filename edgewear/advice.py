@@ -23,7 +23,9 @@ def outlook(estimate: Estimate, tracker: Tracker, track: Track, doubt: float, ag
         estimate.wear_um = round(track.value, 2)
         if band:
             estimate.wear_low_um, estimate.wear_high_um = round(band.low, 2), round(band.high, 2)
-            low = tracker.passes_to(estimate.limit_um, band.high, age)
+            # A measurement settles today's wear, but not the pace to come: the usual error stays.
+            high = max(band.high, track.value + (tracker.error or 0.0) * tracker.size(track.value))
+            low = tracker.passes_to(estimate.limit_um, high, age)
     estimate.passes_left = round(left)
     estimate.passes_left_low = None if low is None else math.floor(low)
     estimate.life_used = round(age / (age + left), 4) if left else 1.0

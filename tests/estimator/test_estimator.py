@@ -172,6 +172,13 @@ def test_only_a_measurement_clear_of_the_limit_ends_replace(estimator, passes):
     assert (lower.wear_um, lower.measured_um) == (120, 120) and lower.state != "replace"
 
 
+def test_a_measurement_does_not_make_the_passes_left_certain(estimator, passes, truth):
+    life = estimator.new_life()
+    follow(estimator, passes[:8], life)
+    measured = estimator.after_measurement(life, truth[7].item())
+    assert measured.passes_left_low <= measured.passes_left - 2
+
+
 def test_a_stored_state_carries_on_exactly(estimator, passes):
     life, estimates = estimator.new_life(), []
     for each in changed(passes, 1, np.zeros_like):
