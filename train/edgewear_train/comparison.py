@@ -16,8 +16,7 @@ from edgewear.errors import InputError
 from edgewear.observing import ObservedLife, observe
 from edgewear.predict import follow
 from edgewear.sensing import Sensing
-from edgewear_train.evaluation import hold_out, plan_folds
-from edgewear_train.familiarity import keep_channels
+from edgewear_train.evaluation import as_read_by, hold_out, plan_folds
 from edgewear_train.fitting import Task, name_corrupt_passes
 from edgewear_train.model import Model
 from edgewear_train.recipe import Options
@@ -139,11 +138,6 @@ def _fold(
         latency_ms=1000 * latency,
     )
     return None if repeat else replace(model, lives=[]), trial, cost
-
-
-def as_read_by(model: Model, task: Task, life: ObservedLife) -> ObservedLife:
-    """A model does without the channels that were flat in all its training tools."""
-    return keep_channels(life, [task.sensing.channels.index(name) for name in model.spec.sensing.channels])
 
 
 def _mean_of(alike: list[Any]) -> Any:

@@ -91,8 +91,7 @@ def hold_out(
     """One fold: fit without `lives[index]`, then follow that tool."""
     model, channels = fit(task, lives[:index] + lives[index + 1 :]), task.sensing.channels
     life = flatten(lives[index], task.sensing, match_channels(channels, drop_channels, task.dataset.path))
-    life = keep_channels(life, [channels.index(name) for name in model.spec.sensing.channels])
-    estimates = follow(model.estimator(), life, measure_every)
+    estimates = follow(model.estimator(), as_read_by(model, task, life), measure_every)
 
     if model.spec.limit_um:
         due = passes_to_limit(life.numbers, life.wear_um, model.spec.limit_um)
@@ -100,6 +99,11 @@ def hold_out(
         due = life.numbers[-1] if life.ended == "worn" else None
     left = (due or np.nan) - life.numbers.astype(float)
     return model, Trial(life.tool, estimates, life.wear_um, np.where(left >= 0, left, np.nan))
+
+
+def as_read_by(model: Model, task: Task, life: ObservedLife) -> ObservedLife:
+    """A model does without the channels that were flat in all its training tools."""
+    return keep_channels(life, [task.sensing.channels.index(name) for name in model.spec.sensing.channels])
 
 
 def flatten(life: ObservedLife, sensing: Sensing, rows: list[int]) -> ObservedLife:

@@ -8,8 +8,8 @@ import numpy as np
 
 from edgewear import __version__
 from edgewear.files import replacing
-from edgewear_train.comparison import PASS_COUNT, Comparison, Entry, as_read_by
-from edgewear_train.evaluation import Evaluation
+from edgewear_train.comparison import PASS_COUNT, Comparison, Entry
+from edgewear_train.evaluation import Evaluation, as_read_by
 from edgewear_train.report import findings
 from edgewear_train.report.charts import charts
 from edgewear_train.report.curves import LIFE_LEFT, WEAR
