@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from edgewear.simulate import simulate_dataset
+from edgewear.dataset.simulate import simulate_dataset
 from timing import Row, fastest
 
 EDGEWEAR = Path(sys.executable).with_name("edgewear")

@@ -13,7 +13,7 @@ import torch
 
 from edgewear.backends import open_backend
 from edgewear.dataset import load_dataset
-from edgewear.simulate import simulate_dataset
+from edgewear.dataset.simulate import simulate_dataset
 from edgewear_export.release import export
 from edgewear_train.fitting import train
 from edgewear_train.model import torch_run

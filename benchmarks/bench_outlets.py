@@ -25,12 +25,13 @@ from playwright.sync_api import sync_playwright
 
 import rig
 from edgewear.dataset import load_dataset
-from edgewear.simulate import CHANNELS, simulate_dataset
+from edgewear.dataset.simulate import CHANNELS, simulate_dataset
 from edgewear_export.release import export
-from edgewear_runtime import frames, topics
-from edgewear_runtime.broker import Broker
+from edgewear_runtime import frames
+from edgewear_runtime.mqtt import topics
+from edgewear_runtime.mqtt.broker import Broker
 from edgewear_train.fitting import train
-from outlets.fake_plant import fetch
+from runtime.outlets.fake_plant import fetch
 from timing import Row
 
 MACHINES, TOOLS, SAMPLES, PASSES_PER_S, SECONDS = 50, 500, 10_000, 50, 20

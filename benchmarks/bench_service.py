@@ -26,8 +26,9 @@ import psutil
 from paho.mqtt.client import MQTTMessage
 
 import rig
-from edgewear_runtime import frames, topics
-from edgewear_runtime.broker import Broker
+from edgewear_runtime import frames
+from edgewear_runtime.mqtt import topics
+from edgewear_runtime.mqtt.broker import Broker
 from timing import Row, fastest
 
 RATE_HZ, FRAME, PASS, WINDOW = 50_000, 1000, 70_000, slice(50_000, 60_000)

@@ -25,11 +25,11 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 from edgewear import parallel
-from edgewear.simulate import simulate_life
-from edgewear_train.catalog import BIGRU, CONVLSTM
-from edgewear_train.networks.blocks import LastStep, Planes
-from edgewear_train.networks.layouts import ConvLstmAtt, ResNetCbamBiGru
-from edgewear_train.networks.loop import Schedule, train_network
+from edgewear.dataset.simulate import simulate_life
+from edgewear_train.models.catalog import BIGRU, CONVLSTM
+from edgewear_train.models.networks.blocks import LastStep, Planes
+from edgewear_train.models.networks.layouts import ConvLstmAtt, ResNetCbamBiGru
+from edgewear_train.models.networks.loop import Schedule, train_network
 from timing import Row
 
 Layout = ResNetCbamBiGru | ConvLstmAtt

@@ -6,14 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from edgewear.console import note, progress
+from edgewear.dataset.layouts.settings import Settings, read_settings
 from edgewear.errors import InputError
 from edgewear.features import NAMES, extract
-from edgewear.layouts.settings import Settings, read_settings
-from edgewear.names import Spellings
+from edgewear.output.console import note, progress
 from edgewear.readers import find_recordings, is_paperwork, read_recording
-from edgewear.readers.signals import same_rate
-from edgewear.window import Window
+from edgewear.readers.assembly import same_rate
+from edgewear.signals.names import Spellings
+from edgewear.signals.window import Window
 
 MOST_THREADS = 8  # each holds a recording in memory
 

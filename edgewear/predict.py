@@ -4,10 +4,10 @@ import math
 
 from edgewear.backends import open_backend
 from edgewear.bundle import Bundle
-from edgewear.dataset import Dataset
-from edgewear.estimate import Estimate
+from edgewear.dataset.lives import Dataset
+from edgewear.dataset.observing import ObservedLife, observe
 from edgewear.estimator import Estimator
-from edgewear.observing import ObservedLife, observe
+from edgewear.estimator.estimate import Estimate
 
 
 def predict(

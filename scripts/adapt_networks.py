@@ -6,11 +6,12 @@ python scripts/adapt_networks.py DATASET resnet-cbam-bigru|convlstm-att [SEEDS]
 import sys
 from dataclasses import replace
 
-from edgewear.dataset import Dataset, load_dataset
-from edgewear_train.catalog import RECIPES
+from edgewear.dataset import load_dataset
+from edgewear.dataset.lives import Dataset
 from edgewear_train.comparison import run_folds
 from edgewear_train.evaluation import plan_folds
 from edgewear_train.fitting import Task
+from edgewear_train.models.catalog import RECIPES
 from edgewear_train.recipe import Options
 from edgewear_train.tables import models_table
 

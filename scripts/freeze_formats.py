@@ -11,8 +11,8 @@ from pathlib import Path
 import msgspec
 
 from edgewear.dataset import load_dataset
+from edgewear.dataset.simulate import simulate_dataset
 from edgewear.predict import predict
-from edgewear.simulate import simulate_dataset
 from edgewear_export.release import export
 from edgewear_train.fitting import train
 from edgewear_train.recipe import Options

@@ -12,7 +12,7 @@ import psutil
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 
 import rig
-from edgewear_runtime import topics
+from edgewear_runtime.mqtt import topics
 
 GROWTH_ALLOWED_MB = 5  # from the first fifth of a phase to its end
 

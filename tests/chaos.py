@@ -15,9 +15,9 @@ from contextlib import suppress
 import numpy as np
 
 import rig
-from edgewear.quality import worst
-from edgewear_runtime import topics
-from edgewear_runtime.broker import Broker
+from edgewear.estimator.quality import worst
+from edgewear_runtime.mqtt import topics
+from edgewear_runtime.mqtt.broker import Broker
 
 PASSES_A_LIFE, FRAMES_A_PASS = 3, 4
 FAULTS = ("kill", "broker", "drop")

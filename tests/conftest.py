@@ -8,7 +8,7 @@ from hypothesis import settings
 import rig
 from edgewear.cli import main
 from edgewear.dataset import load_dataset
-from edgewear.simulate import simulate_dataset
+from edgewear.dataset.simulate import simulate_dataset
 
 os.environ["EDGEWEAR_CACHE"] = "off"
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"

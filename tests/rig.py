@@ -12,8 +12,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
-from edgewear_runtime import frames, topics
-from edgewear_runtime.broker import Broker
+from edgewear_runtime import frames
+from edgewear_runtime.mqtt import topics
+from edgewear_runtime.mqtt.broker import Broker
 
 MOSQUITTO = shutil.which("mosquitto", path=os.pathsep.join([os.environ.get("PATH", ""), "/usr/sbin"]))
 
@@ -155,7 +156,7 @@ def simulated_bundle(folder, samples=2000, rate_hz=10_000, window="whole"):
     from dataclasses import replace
 
     from edgewear.dataset import load_dataset
-    from edgewear.simulate import simulate_dataset
+    from edgewear.dataset.simulate import simulate_dataset
     from edgewear_export.release import export
     from edgewear_train.fitting import train
 

@@ -32,7 +32,7 @@ def gpu() -> str:
     return f"{device.name.decode()} sm{device.major}{device.minor}"
 
 
-class Stream:
+class CudaStream:
     def __init__(self) -> None:
         self.handle = int(call("cudaStreamCreate"))
         weakref.finalize(self, call, "cudaStreamDestroy", self.handle).atexit = False
@@ -52,13 +52,13 @@ class Buffer:
         weakref.finalize(self, call, "cudaFree", self.device).atexit = False
         self.array = np.ctypeslib.as_array((ctypes.c_float * count).from_address(self.host)).reshape(shape)
 
-    def upload(self, stream: Stream) -> None:
+    def upload(self, stream: CudaStream) -> None:
         self._copy(self.device, self.host, stream)
 
-    def download(self, stream: Stream) -> None:
+    def download(self, stream: CudaStream) -> None:
         self._copy(self.host, self.device, stream)
 
-    def _copy(self, target: int, source: int, stream: Stream) -> None:
+    def _copy(self, target: int, source: int, stream: CudaStream) -> None:
         from cuda.bindings.runtime import cudaMemcpyKind
 
         call(

@@ -13,13 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from edgewear import archive
 from edgewear.backends import cuda
 from edgewear.backends.selftest import self_test
 from edgewear.bundle import Bundle
-from edgewear.console import note
 from edgewear.errors import InputError
 from edgewear.estimator import Run
+from edgewear.output import archive
+from edgewear.output.console import note
 
 CACHE_VERSION = 1
 MOST_BYTES = 1 << 30
@@ -101,7 +101,7 @@ class Engine:
         shape = bundle.test_inputs[:1].shape
         if self.context is None or not self.context.set_input_shape("input", shape):
             raise InputError("TensorRT could not load the engine; its own messages are above")
-        self.stream, self.lock = cuda.Stream(), threading.Lock()
+        self.stream, self.lock = cuda.CudaStream(), threading.Lock()
         self.input = cuda.Buffer(shape)
         self.reading = cuda.Buffer(tuple(self.context.get_tensor_shape("reading")))
         self.context.set_tensor_address("input", self.input.device)

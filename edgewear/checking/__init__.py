@@ -7,9 +7,9 @@ from typing import Any
 from edgewear import parallel
 from edgewear.checking.findings import Finding, Seen, find
 from edgewear.checking.survey import survey
-from edgewear.console import table
-from edgewear.dataset import Dataset, Life, Pass
-from edgewear.layouts import completed
+from edgewear.dataset import completed
+from edgewear.dataset.lives import Dataset, Life, Pass
+from edgewear.output.console import table
 
 MOST_SHOWN = 20  # findings of one kind
 

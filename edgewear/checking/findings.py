@@ -10,9 +10,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from edgewear.checking.survey import Survey
-from edgewear.dataset import Dataset, Pass
+from edgewear.dataset.lives import Dataset, Pass
 from edgewear.sensing import FEWEST_SAMPLES
-from edgewear.window import Window
+from edgewear.signals.window import Window
 
 ABSURD = 100  # times the set's usual peak, or that many times less; wear itself spans about 20
 FEWEST_TOOLS = 3  # one to test on, one to fit on, and one to calibrate on

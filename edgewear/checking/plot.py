@@ -16,7 +16,7 @@ from matplotlib.ticker import MaxNLocator
 from edgewear.checking import Report
 from edgewear.checking.findings import Seen
 from edgewear.errors import InputError
-from edgewear.files import replacing
+from edgewear.output.files import replacing
 
 TOOLS_A_PAGE = 24
 TITLE = "Drawn by edgewear check"  # in a plot's metadata, so that the next run knows it from a user's file

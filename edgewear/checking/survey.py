@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from edgewear.dataset import Dataset, Pass
+from edgewear.dataset.lives import Dataset, Pass
 from edgewear.errors import InputError
-from edgewear.recording import Recording
+from edgewear.signals.recording import Recording
 
 FEWEST_PINNED, PINNED_SHARE = 8, 0.002  # samples in a row at the peak, before a channel counts as clipped
 

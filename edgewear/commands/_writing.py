@@ -31,9 +31,9 @@ def write_table(
     import sys
     from pathlib import Path
 
-    from edgewear.console import note
     from edgewear.errors import InputError
-    from edgewear.spreadsheet import save_table, write_csv
+    from edgewear.output.console import note
+    from edgewear.output.spreadsheet import save_table, write_csv
 
     if as_csv and click.get_current_context().params["as_json"]:
         raise click.UsageError("--csv and --json would both go to standard output; choose one.")

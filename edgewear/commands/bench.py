@@ -13,7 +13,7 @@ def command(bundle: str, cache_dir: str | None, as_json: bool) -> None:
 
     from edgewear.backends import bench
     from edgewear.bundle import load_bundle
-    from edgewear.console import note, table
+    from edgewear.output.console import note, table
 
     timings, refusals = bench(load_bundle(bundle), Path(cache_dir) if cache_dir else None)
     for refusal in refusals:

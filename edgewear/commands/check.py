@@ -21,9 +21,9 @@ def command(dataset: str, plot: str | None, no_plot: bool, as_json: bool, **read
     import msgspec
 
     from edgewear.checking import check_dataset
-    from edgewear.console import note
     from edgewear.dataset import load_dataset
     from edgewear.errors import InputError
+    from edgewear.output.console import note
 
     report = check_dataset(load_dataset(dataset, strict=False, **reading))
     click.echo(msgspec.json.encode(report.summary()) if as_json else report.describe())

@@ -32,9 +32,9 @@ def command(
     """
     import msgspec
 
-    from edgewear.console import table
     from edgewear.feature_table import as_table, features_of
     from edgewear.features import NAMES
+    from edgewear.output.console import table
 
     results = features_of(files, rate, window, wavelet, channels=channels, **reading)
     if as_csv or output:

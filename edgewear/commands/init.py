@@ -25,8 +25,8 @@ def command(
     **reading: Any,
 ) -> None:
     """Write passes.csv and dataset.toml for a folder of recordings."""
-    from edgewear.console import note
     from edgewear.drafting import draft_dataset
+    from edgewear.output.console import note
 
     draft = draft_dataset(
         folder,

@@ -33,8 +33,8 @@ def command(
     import msgspec
 
     from edgewear.bundle import load_bundle
-    from edgewear.console import SIMULATED, note, table
     from edgewear.dataset import load_dataset
+    from edgewear.output.console import SIMULATED, note, table
     from edgewear.predict import predict
 
     model, passes = load_bundle(bundle), load_dataset(dataset, **reading)

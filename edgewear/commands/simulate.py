@@ -12,7 +12,7 @@ from edgewear.commands._reading import POSITIVE
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
 def command(folder: str, tools: int, passes: int, samples: int, rate: float, seed: int) -> None:
     """Write a data set of simulated tools."""
-    from edgewear.simulate import simulate_dataset
+    from edgewear.dataset.simulate import simulate_dataset
 
     click.echo(
         f"Wrote {tools} simulated tools to {simulate_dataset(folder, tools, passes, samples, rate, seed)}"

@@ -9,13 +9,13 @@ from typing import Any
 
 import msgspec
 
-from edgewear.console import table
-from edgewear.dataset import Dataset, Life, Pass
+from edgewear.dataset import completed, sample_recordings
+from edgewear.dataset.layouts.settings import Settings, read_settings, refuse_existing, write_dataset
+from edgewear.dataset.lives import Dataset, Life, Pass
 from edgewear.drafting.files import Listed, identify, stem
 from edgewear.drafting.labels import add_labels
 from edgewear.errors import InputError
-from edgewear.layouts import completed, sample_recordings
-from edgewear.layouts.settings import Settings, read_settings, refuse_existing, write_dataset
+from edgewear.output.console import table
 from edgewear.readers import find_recordings, is_paperwork
 
 MOST_SHOWN = 12  # passes of one tool

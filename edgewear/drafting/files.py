@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from edgewear.names import Spellings, name_key
+from edgewear.signals.names import Spellings, name_key
 
 _LETTER = r"[^\W\d_]"
 _PASS = re.compile(rf"(?:cut|pass|run|hole|schnitt|(?<!{_LETTER})p)[ _#-]*(\d+)", re.IGNORECASE)

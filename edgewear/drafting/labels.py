@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path, PureWindowsPath
 
+from edgewear.dataset.layouts.folder import condition_reader, read_ending
+from edgewear.dataset.layouts.settings import Settings
+from edgewear.dataset.layouts.wear import WearColumns, is_wear, wear_unit
 from edgewear.drafting.files import Listed, stem
 from edgewear.errors import InputError
-from edgewear.layouts.folder import condition_reader, read_ending
-from edgewear.layouts.settings import Settings
-from edgewear.layouts.wear import WearColumns, is_wear, wear_unit
-from edgewear.names import name_key, split_unit, words
 from edgewear.readers import FORMATS
-from edgewear.readers.rows import Row
-from edgewear.readers.sheet import Sheet, read_sheets
+from edgewear.readers.text.rows import Row
+from edgewear.readers.text.sheet import Sheet, read_sheets
+from edgewear.signals.names import name_key, split_unit, words
 
 _SUFFIX = r"(?:id|no|nr|num|number|name|index|path)?"
 _ROLES = {

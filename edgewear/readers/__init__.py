@@ -1,4 +1,4 @@
-"""Files to recordings. To add a format, list its signals for `signals.assemble`, and name it in `FORMATS`."""
+"""Files to recordings. To add a format, list its signals for `assemble`, and name it in `FORMATS`."""
 
 import os
 import re
@@ -8,15 +8,15 @@ from importlib import import_module
 from pathlib import Path
 
 from edgewear.errors import InputError
-from edgewear.names import natural_key
 from edgewear.readers.options import ReadOptions, Request
-from edgewear.recording import Recording
+from edgewear.signals.names import natural_key
+from edgewear.signals.recording import Recording
 
 __all__ = ["FORMATS", "ReadOptions", "find_recordings", "is_paperwork", "read_recording"]
 
 # What a format is called, its reader, and its suffixes. A reader is imported when it is first needed.
 FORMATS = (
-    ("text", "delimited.read", ".csv .tsv .txt .lvm .dat .asc .gz"),
+    ("text", "text.delimited.read", ".csv .tsv .txt .lvm .dat .asc .gz"),
     ("TDMS", "tdms.read", ".tdms"),
     ("MATLAB", "matlab.read", ".mat"),
     ("HDF5", "hdf5.read", ".h5 .hdf5 .hdf"),
@@ -40,7 +40,7 @@ def read_recording(
     if not path.is_file():
         raise InputError(f"{path}: {'is a folder, not a file' if path.is_dir() else 'no such file'}")
     kind, reader = _BY_SUFFIX.get(path.suffix.lower(), _BY_SUFFIX[".csv"])
-    module, _, function = reader.partition(".")
+    module, _, function = reader.rpartition(".")
     read = getattr(import_module(f"edgewear.readers.{module}"), function)
     with reading(path, kind):
         return read(Request(path, options or ReadOptions(), window, tuple(channels)))

@@ -5,13 +5,13 @@ from functools import lru_cache
 
 import numpy as np
 
-from edgewear.names import split_unit
 from edgewear.readers import clock
+from edgewear.readers.assembly import Signal, assemble
 from edgewear.readers.options import MOST_BYTES, Request
-from edgewear.readers.signals import Signal, assemble
-from edgewear.readers.text import check_archive, check_size
+from edgewear.readers.text.decoding import check_archive, check_size
 from edgewear.readers.tree import signals_in
-from edgewear.recording import Recording
+from edgewear.signals.names import split_unit
+from edgewear.signals.recording import Recording
 
 
 def read_npy(request: Request) -> Recording:

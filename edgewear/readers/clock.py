@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from edgewear.names import SECONDS, unit_key, words
+from edgewear.signals.names import SECONDS, unit_key, words
 
 _TIME = re.compile(
     r"(?:relative|elapsed|rel|abs|absolute|sample|date)?"

@@ -7,11 +7,11 @@ import h5py
 import numpy as np
 
 from edgewear.errors import InputError
+from edgewear.readers.assembly import assemble
 from edgewear.readers.matlab import OBJECTS
 from edgewear.readers.options import Request
-from edgewear.readers.signals import assemble
 from edgewear.readers.tree import DEEPEST, Array, plain, signals_in
-from edgewear.recording import Recording
+from edgewear.signals.recording import Recording
 
 _MOST_REFERENCES = 100_000
 

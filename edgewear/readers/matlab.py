@@ -10,10 +10,10 @@ import numpy as np
 
 from edgewear.errors import InputError
 from edgewear.readers import reading
+from edgewear.readers.assembly import assemble
 from edgewear.readers.options import MOST_BYTES, Request
-from edgewear.readers.signals import assemble
 from edgewear.readers.tree import plain, signals_in
-from edgewear.recording import Recording
+from edgewear.signals.recording import Recording
 
 _COMPRESSED = 15  # the type of a data element
 OBJECTS = "is a MATLAB object, such as a table, which only MATLAB reads; save it as arrays or a struct"

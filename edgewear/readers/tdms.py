@@ -5,11 +5,11 @@ from functools import partial
 import numpy as np
 from nptdms import TdmsChannel, TdmsFile
 
-from edgewear.names import SECONDS, unit_key
 from edgewear.readers import clock
+from edgewear.readers.assembly import Signal, assemble
 from edgewear.readers.options import Request
-from edgewear.readers.signals import Signal, assemble
-from edgewear.recording import Recording
+from edgewear.signals.names import SECONDS, unit_key
+from edgewear.signals.recording import Recording
 
 
 def read(request: Request) -> Recording:

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from edgewear.errors import InputError
-from edgewear.names import split_unit, words
 from edgewear.readers import clock
+from edgewear.readers.assembly import Signal
 from edgewear.readers.options import MOST_CHANNELS, Request
-from edgewear.readers.signals import Signal
+from edgewear.signals.names import split_unit, words
 
 DEEPEST = 32
 _NAMES = ("channelnames", "channels", "columnnames", "columns", "names", "labels", "variablenames", "header")

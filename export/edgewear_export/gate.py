@@ -10,10 +10,10 @@ import numpy as np
 
 from edgewear.backends import onnx_runtime
 from edgewear.bundle import Shift
+from edgewear.dataset.observing import ObservedLife
 from edgewear.errors import InputError
 from edgewear.estimator import Estimator, Run
-from edgewear.observing import ObservedLife
-from edgewear.spec import Spec
+from edgewear.estimator.spec import Spec
 from edgewear_train.model import Model, torch_run
 
 SHARE_OF_RANGE = 1 / 400  # the default tolerance: just under 0.5 um on PHM 2010

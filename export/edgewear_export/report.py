@@ -4,8 +4,8 @@ import torch
 
 from edgewear.backends import latencies, onnx_runtime
 from edgewear.bundle import Bundle
-from edgewear.console import table
 from edgewear.describe import quantised_in_words, shift_in_words
+from edgewear.output.console import table
 from edgewear_export.graph import to_onnx
 from edgewear_train.model import Model, torch_run
 

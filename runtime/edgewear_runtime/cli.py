@@ -43,7 +43,7 @@ def main(read_config: Callable[..., "Config"], check: bool, health: bool, **flag
 def _configured(read_config: Callable[..., "Config"], flags: dict[str, Any]) -> "Config":
     from msgspec.structs import replace
 
-    from edgewear_runtime.outlets import HttpSettings, SparkplugSettings
+    from edgewear_runtime.config import HttpSettings, SparkplugSettings
 
     config = read_config(**flags | {"sparkplug": None, "http": None})
     if (group := flags["sparkplug"]) is not None:

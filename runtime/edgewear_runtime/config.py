@@ -1,6 +1,7 @@
 """The service's TOML config. docs/service.md describes every key; unknown ones are refused."""
 
 import os
+import re
 import socket
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
@@ -11,9 +12,8 @@ import msgspec
 from msgspec import Meta, field
 
 from edgewear.errors import InputError
-from edgewear_runtime import topics
-from edgewear_runtime.broker import Broker
-from edgewear_runtime.outlets import HttpSettings, SparkplugSettings
+from edgewear_runtime.mqtt import topics
+from edgewear_runtime.mqtt.broker import Broker
 
 Positive = Annotated[float, Meta(gt=0, le=1e12)]
 Finite = Annotated[float, Meta(ge=-1e30, le=1e30)]
@@ -165,6 +165,38 @@ class Machine(Table):
         """What each of the machine's topic patterns carries."""
         values = dict.fromkeys((value.topic for value in self.values.values()), "value")
         return values | {self.samples.topic: "samples", self.events_topic: "events"}
+
+
+class SparkplugSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The config's [sparkplug] table."""
+
+    group: str
+    node: str | None = None  # the edge node's id; by default the service's node name
+    primary_host: str | None = None  # hold births and data back until this host application is online
+    commands: bool = False  # whether a host may replace a tool or enter a measurement
+
+    def __post_init__(self) -> None:
+        for what in ("group", "node", "primary_host"):
+            if (name := getattr(self, what)) is not None:
+                topics.checked(name, f"Sparkplug {what}")
+
+
+class HttpSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The config's [http] table."""
+
+    listen: str | int  # [HOST:]PORT
+    token_file: str | None = None  # by default a new token, kept in the state folder
+    names: tuple[str, ...] = ()  # DNS names that the page is reached by, besides this host's own
+    stale_after_s: Annotated[float, msgspec.Meta(gt=0)] = 900  # since a tool's last estimate
+
+    def __post_init__(self) -> None:
+        self.address()
+
+    def address(self) -> tuple[str, int]:
+        found = re.fullmatch(r"(?:([\w.-]+):|\[([\w:.%]+)\]:)?(\d{1,5})", str(self.listen), re.ASCII)
+        if not found or not 0 < int(found[3]) < 65536:
+            raise InputError(f"HTTP address {self.listen!r} is not of the form [HOST:]PORT")
+        return found[1] or found[2] or "127.0.0.1", int(found[3])
 
 
 class Config(Table):

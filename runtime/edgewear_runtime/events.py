@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from edgewear_runtime import topics
 from edgewear_runtime.errors import Refusal
+from edgewear_runtime.mqtt import topics
 
 MOST_BYTES = 16 << 10
 MOST_NESTING = 16

@@ -13,20 +13,22 @@ from typing import Any
 import msgspec
 
 from edgewear.errors import InputError
-from edgewear.estimate import Estimate
-from edgewear_runtime import events, systemd, topics
+from edgewear.estimator.estimate import Estimate
+from edgewear_runtime import events
 from edgewear_runtime.config import Config
 from edgewear_runtime.errors import Refusal
-from edgewear_runtime.ingest.inbox import Message, Route
-from edgewear_runtime.ingest.intake import TICK_S, Intake
-from edgewear_runtime.ingest.passes import Need, OpenPass, Pass, ToolEvent
+from edgewear_runtime.monitoring import systemd
 from edgewear_runtime.monitoring.status import Status
+from edgewear_runtime.mqtt import topics
+from edgewear_runtime.mqtt.inbox import Message, Route
 from edgewear_runtime.outlets import Outlet, open_outlets
-from edgewear_runtime.state.journal import Journal
-from edgewear_runtime.state.models import Models
-from edgewear_runtime.state.scores import Scores
+from edgewear_runtime.passes.steps import FoundPass, Need, OpenPass, ToolEvent
+from edgewear_runtime.sources.intake import TICK_S, Intake
 from edgewear_runtime.state.store import Store
-from edgewear_runtime.state.tools import Tool
+from edgewear_runtime.tools.bundles import Bundles
+from edgewear_runtime.tools.journal import Journal
+from edgewear_runtime.tools.scores import Scorecards
+from edgewear_runtime.tools.tool import Tool
 
 SUBMIT_S = 5.0
 DRAIN_S = 3.0  # at a stop, for messages already received
@@ -41,10 +43,10 @@ class Service:
         if not config.state_dir:
             raise InputError("the service needs a folder for its state: give --state-dir")
         self.config, self.reread, self.state_dir = config, reread or (lambda: config), Path(config.state_dir)
-        self.models = Models(config)
-        self.finishing: dict[str, tuple[OpenPass, Models]] = {}  # passes open at a swap keep their bundle
+        self.models = Bundles(config)
+        self.finishing: dict[str, tuple[OpenPass, Bundles]] = {}  # passes open at a swap keep their bundle
         self.store = Store(self.state_dir, config.limits.outbox_mb * 1e6)
-        self.scores = Scores(self.store, self.models)
+        self.scores = Scorecards(self.store, self.models)
         self.intake = Intake(config, self.store, self._need, self._score)
         self.intake.on_reply = self._answer
         self.report = Status(self.intake, self.state_dir)
@@ -56,7 +58,7 @@ class Service:
         self.uncommitted: list[tuple[Estimate, float]] = []
         self.submitted: dict[tuple[str, str], Future[Refusal | None]] = {}
         self.outlets: list[Outlet] = []
-        self.loading: Future[Models] | None = None
+        self.loading: Future[Bundles] | None = None
         self.reload_problem: str | None = None
         self.passes, self.running, self.reload_wanted = 0, True, False
 
@@ -120,10 +122,10 @@ class Service:
         models = old if begun and begun is self.intake.stations[machine].assembler.state.open else self.models
         return model.need if (model := models.of(machine, tool)) else Need()
 
-    def _score(self, machine: str, step: Pass | ToolEvent, due_at: float) -> None:
+    def _score(self, machine: str, step: FoundPass | ToolEvent, due_at: float) -> None:
         models, tools = self.models, self.tools.setdefault(machine, set())
         finishing = self.finishing.get(machine)
-        if finishing and isinstance(step, Pass) and finishing[0].event is step.start:
+        if finishing and isinstance(step, FoundPass) and finishing[0].event is step.start:
             models = self.finishing.pop(machine)[1]
         model = models.of(machine, step.tool)
         if not model:
@@ -137,7 +139,7 @@ class Service:
             self.store.put("latest", f"{machine}/{step.tool}", payload)
             self.uncommitted.append((estimate, due_at))
         tools.add(step.tool)
-        self.passes += isinstance(step, Pass)
+        self.passes += isinstance(step, FoundPass)
 
     def _commit(self) -> None:
         if self.intake.commit():
@@ -167,10 +169,10 @@ class Service:
             self.loading = None
             systemd.notify("READY=1")
 
-    def _load(self, result: "Future[Models]") -> None:
+    def _load(self, result: "Future[Bundles]") -> None:
         """On a thread of its own, since building an engine can take minutes."""
         try:
-            result.set_result(Models(self.reread()))
+            result.set_result(Bundles(self.reread()))
         except Exception as error:
             result.set_exception(error)
         self.intake.inbox.wake()

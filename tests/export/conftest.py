@@ -4,7 +4,7 @@ import pytest
 
 from edgewear.bundle import load_bundle
 from edgewear.dataset import load_dataset
-from edgewear.simulate import simulate_dataset
+from edgewear.dataset.simulate import simulate_dataset
 from edgewear_export.release import export
 from edgewear_train.fitting import train
 from edgewear_train.recipe import Options

@@ -6,9 +6,9 @@ import zipfile
 import numpy as np
 import pytest
 
-from edgewear import archive
 from edgewear.bundle import MOST_BYTES, VERSION, load_bundle
 from edgewear.errors import InputError
+from edgewear.output import archive
 
 
 def members(path):

@@ -9,18 +9,18 @@ from torch import nn
 
 from edgewear.backends import onnx_runtime, open_backend
 from edgewear.dataset import load_dataset
+from edgewear.dataset.observing import observe
+from edgewear.dataset.simulate import simulate_dataset
 from edgewear.errors import InputError
-from edgewear.observing import observe
 from edgewear.predict import predict
-from edgewear.simulate import simulate_dataset
 from edgewear_export import release
 from edgewear_export.gate import Gate
 from edgewear_export.graph import to_onnx
 from edgewear_export.release import export
 from edgewear_export.report import verdict
-from edgewear_train.catalog import RECIPES
 from edgewear_train.fitting import fit, plan, train
 from edgewear_train.model import torch_run
+from edgewear_train.models.catalog import RECIPES
 from edgewear_train.recipe import Options
 
 

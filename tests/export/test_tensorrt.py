@@ -9,14 +9,14 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from edgewear import archive
 from edgewear.backends import cuda, onnx_runtime, open_backend, tensor_rt
 from edgewear.backends.selftest import rms
 from edgewear.errors import InputError
+from edgewear.output import archive
 from edgewear_export.graph import to_onnx
 from edgewear_export.int8 import quantise
 from edgewear_export.release import export
-from edgewear_train.catalog import RECIPES
+from edgewear_train.models.catalog import RECIPES
 from gpu_stand_in import StandIn
 
 

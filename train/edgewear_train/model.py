@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch import nn
 
-from edgewear import archive
+from edgewear.dataset.observing import ObservedLife
 from edgewear.errors import InputError
 from edgewear.estimator import Estimator, Run
-from edgewear.observing import ObservedLife
-from edgewear.spec import Spec
-from edgewear_train.catalog import find_recipe
+from edgewear.estimator.spec import Spec
+from edgewear.output import archive
+from edgewear_train.models.catalog import find_recipe
 
 VERSION = 1
 MOST_BYTES = 4 << 30

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from edgewear.dataset import Dataset
-from edgewear.encoders import AnyEncoder
-from edgewear.encoders.base import Encoder, Memory
+from edgewear.dataset.lives import Dataset
+from edgewear.estimator.encoders import AnyEncoder
+from edgewear.estimator.encoders.base import Encoder, Memory
 from edgewear.sensing import Cut, Sensing
 
 

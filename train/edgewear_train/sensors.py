@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
 
-from edgewear.dataset import Dataset
-from edgewear.recording import match_channels
+from edgewear.dataset.lives import Dataset
+from edgewear.signals.recording import match_channels
 from edgewear_train.comparison import PASS_COUNT, Comparison, run_folds
 from edgewear_train.evaluation import plan_folds
 from edgewear_train.recipe import Options

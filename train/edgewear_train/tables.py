@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from edgewear.console import table
+from edgewear.output.console import table
 from edgewear_train.comparison import PASS_COUNT, Comparison
 
 MOST_TOOL_COLUMNS = 4

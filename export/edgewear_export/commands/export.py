@@ -22,7 +22,7 @@ def command(model: str, int8: bool, tolerance: float | None, tensorrt: bool, out
     from pathlib import Path
 
     from edgewear.errors import InputError
-    from edgewear.files import replacing
+    from edgewear.output.files import replacing
     from edgewear_export.engine import checked_engine
     from edgewear_export.release import export
     from edgewear_export.report import report

@@ -39,8 +39,8 @@ def with_config(command: Callable[..., None]) -> Callable[..., None]:
 def _read_config(path: str | None, broker: dict[str, str | None], **overrides: Any) -> "Config":
     import msgspec
 
-    from edgewear_runtime.broker import Broker
     from edgewear_runtime.config import SECRETS, Config, credential, load_config
+    from edgewear_runtime.mqtt.broker import Broker
 
     if not path and not broker["url"]:
         raise click.UsageError("give --broker or --config")

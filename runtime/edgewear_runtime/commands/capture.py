@@ -25,7 +25,7 @@ def command(
     import logging
     import signal
 
-    from edgewear.console import note
+    from edgewear.output.console import note
     from edgewear_runtime.datasets.capture import Capture
 
     logging.basicConfig(format="%(message)s")

@@ -29,7 +29,7 @@ def command(
 ) -> None:
     """Play recordings to a broker, as a gateway would."""
     from edgewear.dataset import load_dataset
-    from edgewear_runtime.replay import replay
+    from edgewear_runtime.terminal.replay import replay
 
     broker, passes = read_config().broker, load_dataset(dataset, **reading)
     chosen = passes.only([tool]) if tool else passes

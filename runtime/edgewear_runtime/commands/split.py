@@ -50,7 +50,7 @@ def command(
     import msgspec
 
     from edgewear.bundle import load_bundle
-    from edgewear.console import note, table
+    from edgewear.output.console import note, table
     from edgewear.readers import ReadOptions
     from edgewear_runtime.config import Passes
     from edgewear_runtime.datasets.split import split

@@ -7,8 +7,8 @@ import click
 @click.option("--install", is_flag=True, help="Write it to /etc/systemd/system in place of printing it.")
 def command(config: str, gpu: bool, install: bool) -> None:
     """Print or install a systemd unit fitted to this install."""
-    from edgewear.console import note
-    from edgewear_runtime import unit
+    from edgewear.output.console import note
+    from edgewear_runtime.deploy import unit
 
     if install:
         unit.install(config, gpu)

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from edgewear_runtime.config import Config, Machine
 from edgewear_runtime.datasets.recorder import Recorder
-from edgewear_runtime.ingest.intake import Intake
-from edgewear_runtime.ingest.passes import Need, Pass, ToolEvent
-from edgewear_runtime.state.models import Models
+from edgewear_runtime.passes.steps import FoundPass, Need, ToolEvent
+from edgewear_runtime.sources.intake import Intake
 from edgewear_runtime.state.store import Store
+from edgewear_runtime.tools.bundles import Bundles
 
 log = logging.getLogger("edgewear")
 
@@ -21,7 +21,7 @@ class Capture:
         with config.broker.session():  # a wrong address or login is an error now, not silence later
             self.config, self.folder = config, Path(folder)
         learnt = any(m.passes.by == "level" and not m.passes.channel for m in config.machines.values())
-        self.models = Models(config) if learnt else None
+        self.models = Bundles(config) if learnt else None
         self.store = Store(self.folder / ".state")
         self.recorder = Recorder(self.folder, self.store, quota_mb * 1e6, config.limits.tools)
         self.intake = Intake(config, self.store, self._need, self._record)
@@ -53,9 +53,9 @@ class Capture:
         model = self.models and self.models.of(machine, tool)
         return Need(levels=model.need.levels) if model else Need()
 
-    def _record(self, machine: str, step: Pass | ToolEvent, due_at: float) -> None:
+    def _record(self, machine: str, step: FoundPass | ToolEvent, due_at: float) -> None:
         self.recorder.take(machine, step, (self.config.machine(machine) or Machine()).passes.markers())
-        if isinstance(step, Pass):
+        if isinstance(step, FoundPass):
             self.passes += 1
             log.info("%s %s: recorded a pass of %d samples", machine, step.tool, step.length)
             if not step.rate_hz and self.passes == 1:

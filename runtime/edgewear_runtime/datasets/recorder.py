@@ -8,12 +8,12 @@ from urllib.parse import quote
 import msgspec
 import numpy as np
 
-from edgewear.files import replacing
-from edgewear.quality import in_words
+from edgewear.estimator.quality import in_words
+from edgewear.output.files import replacing
 from edgewear.sensing import FEWEST_SAMPLES
-from edgewear_runtime.datasets.sheets import Sheet
+from edgewear_runtime.datasets.sheets import PassList
 from edgewear_runtime.errors import Refusal
-from edgewear_runtime.ingest.passes import RATE_TOLERANCE, Pass, Position, ToolEvent
+from edgewear_runtime.passes.steps import RATE_TOLERANCE, FoundPass, Position, ToolEvent
 from edgewear_runtime.state.store import Store
 
 SPARE_BYTES = 100 << 20  # left free on the disk, whatever the quota
@@ -47,10 +47,10 @@ class Recorder:
         self.pockets = {
             key: msgspec.json.decode(saved, type=Pocket) for key, saved in store.facts("pocket").items()
         }
-        self.changed: dict[str, Sheet] = {}
+        self.changed: dict[str, PassList] = {}
         self.unlisted: list[Path] = []  # recordings written since the last `save`
 
-    def take(self, machine: str, step: Pass | ToolEvent, without: set[str | None]) -> None:
+    def take(self, machine: str, step: FoundPass | ToolEvent, without: set[str | None]) -> None:
         """Record a step, leaving these channels out. A pass that is refused still counts in its life."""
         key = f"{machine}/{step.tool}"
         if (
@@ -60,8 +60,8 @@ class Recorder:
             raise Refusal("too_many_tools", f"the machine has {self.most_tools} tools already")
         pocket = self.pockets.setdefault(key, Pocket([0]))
         if key not in self.changed:
-            self.changed[key] = Sheet(self.folder / _folder_name(machine) / _folder_name(step.tool))
-        if isinstance(step, Pass):
+            self.changed[key] = PassList(self.folder / _folder_name(machine) / _folder_name(step.tool))
+        if isinstance(step, FoundPass):
             self._record(self.changed[key], pocket, step, without)
         else:
             act = {"tool_replaced": _replace, "wear_measured": _measure, "undo": _undo}[step.event.type]
@@ -77,7 +77,7 @@ class Recorder:
             self.store.put("pocket", key, msgspec.json.encode(pocket))
         return [sheet.folder for sheet in changed.values() if sheet.rows]
 
-    def _record(self, sheet: Sheet, pocket: Pocket, step: Pass, without: set[str | None]) -> None:
+    def _record(self, sheet: PassList, pocket: Pocket, step: FoundPass, without: set[str | None]) -> None:
         pocket.passes[-1] = max(step.start.number or 0, pocket.passes[-1] + 1)
         pocket.recent = [*pocket.recent[-REMEMBERED:], step.at]
         spoilt = [reason for reason in step.reasons if reason != "inexact_bounds"]
@@ -113,7 +113,7 @@ class Recorder:
         sheet.add(pocket.life, pocket.passes[-1], file, step.operation, step.start.conditions)
 
 
-def _replace(sheet: Sheet, pocket: Pocket, step: ToolEvent) -> None:
+def _replace(sheet: PassList, pocket: Pocket, step: ToolEvent) -> None:
     event, ago = step.event, step.event.passes_ago or 0
     if not ago and event.sample is not None and step.at > pocket.replaced_at:
         ago = sum(at >= step.at for at in pocket.recent)
@@ -129,7 +129,7 @@ def _replace(sheet: Sheet, pocket: Pocket, step: ToolEvent) -> None:
     pocket.told.append(Told(event.id))
 
 
-def _measure(sheet: Sheet, pocket: Pocket, step: ToolEvent) -> None:
+def _measure(sheet: PassList, pocket: Pocket, step: ToolEvent) -> None:
     event = step.event
     offset = int(bool(pocket.passes[0]))  # the service calls a tool of unknown age life 1
     life = pocket.life if event.life is None else event.life - offset
@@ -147,7 +147,7 @@ def _measure(sheet: Sheet, pocket: Pocket, step: ToolEvent) -> None:
     row["wear_um"] = f"{event.wear_um:g}"
 
 
-def _undo(sheet: Sheet, pocket: Pocket, step: ToolEvent) -> None:
+def _undo(sheet: PassList, pocket: Pocket, step: ToolEvent) -> None:
     if not pocket.told or step.event.target not in (None, pocket.told[-1].id):
         raise Refusal("nothing_to_undo", f"a capture can undo only the last entry of tool {step.tool}")
     told = pocket.told.pop()

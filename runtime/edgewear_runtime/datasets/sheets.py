@@ -7,10 +7,10 @@ from typing import Any
 
 import msgspec
 
+from edgewear.dataset.layouts.settings import FORMAT
 from edgewear.errors import InputError
-from edgewear.files import replacing
-from edgewear.layouts.settings import FORMAT
-from edgewear.spreadsheet import unguarded, write_csv
+from edgewear.output.files import replacing
+from edgewear.output.spreadsheet import unguarded, write_csv
 
 Row = dict[str, str]
 COLUMNS = ("tool", "pass", "file", "wear_um", "ended", "operation")
@@ -19,7 +19,7 @@ MOST_CONDITIONS = 32
 UNKNOWN_AGE = "life0"
 
 
-class Sheet:
+class PassList:
     def __init__(self, folder: Path) -> None:
         self.folder, self.toml = folder, folder / "dataset.toml"
         self.lists = {False: folder / "passes.csv", True: folder / "unknown-age.csv"}

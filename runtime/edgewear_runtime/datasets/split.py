@@ -10,19 +10,19 @@ from pathlib import Path
 import numpy as np
 
 from edgewear.errors import InputError
-from edgewear.levels import Levels
 from edgewear.readers import ReadOptions, read_recording
-from edgewear.recording import Recording, match_channels
-from edgewear_runtime import topics
+from edgewear.sensing.levels import Levels
+from edgewear.signals.recording import Recording, match_channels
 from edgewear_runtime.config import Limits, Passes
 from edgewear_runtime.datasets.recorder import Recorder
 from edgewear_runtime.errors import Refusal
 from edgewear_runtime.events import Event
 from edgewear_runtime.frames import Frame
-from edgewear_runtime.ingest.assembler import Assembler
-from edgewear_runtime.ingest.passes import FOREVER, Need, Pass, ToolEvent
-from edgewear_runtime.ingest.program import DEFAULT_TOOL, Program
-from edgewear_runtime.ingest.timeline import Progress
+from edgewear_runtime.mqtt import topics
+from edgewear_runtime.passes.assembler import Assembler
+from edgewear_runtime.passes.program import DEFAULT_TOOL, Program
+from edgewear_runtime.passes.steps import FOREVER, FoundPass, Need, ToolEvent
+from edgewear_runtime.passes.timeline import Progress
 from edgewear_runtime.state.store import Store
 
 FRAME_SAMPLES = 1 << 14
@@ -30,7 +30,7 @@ FRAME_SAMPLES = 1 << 14
 
 def find_passes(
     recording: Recording, how: Passes, levels: Levels | None = None, program: Program | None = None
-) -> Iterator[Pass]:
+) -> Iterator[FoundPass]:
     """The passes of one recording. `program` carries the selected tool and the cycle from file to file."""
     if how.by == "events" or not (how.channel or levels):
         raise InputError("passes must come from a gate, or from a level with given or learnt thresholds")
@@ -43,8 +43,8 @@ def find_passes(
         with np.errstate(over="ignore"):
             samples = recording.samples[:, first : first + FRAME_SAMPLES].astype(np.float32)
         assembler.add_frame(Frame(first, recording.channels, samples, recording.rate_hz), now=0)
-        yield from (step for step in assembler.ready(now=0) if isinstance(step, Pass))
-    yield from (step for step in assembler.flush(now=0) if isinstance(step, Pass))
+        yield from (step for step in assembler.ready(now=0) if isinstance(step, FoundPass))
+    yield from (step for step in assembler.flush(now=0) if isinstance(step, FoundPass))
     progress.program.reach(FOREVER, how.cycle_tool)
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from edgewear.errors import InputError
 from edgewear_runtime.config import Config
-from edgewear_runtime.ingest.inbox import subscriptions
-from edgewear_runtime.state.models import Models
+from edgewear_runtime.sources.routes import subscriptions
+from edgewear_runtime.tools.bundles import Bundles
 
 
 def check(config: Config) -> Iterator[tuple[str, bool, str]]:
@@ -23,7 +23,7 @@ def check(config: Config) -> Iterator[tuple[str, bool, str]]:
 def _bundles(config: Config) -> str:
     return "; ".join(
         f"{path} ({model.estimator.model_id}) passes its self-test on {model.backend}"
-        for path, model in Models(config).by_path.items()
+        for path, model in Bundles(config).by_path.items()
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import msgspec
 
-from edgewear_runtime import topics
+from edgewear_runtime.mqtt import topics
 
 MOST_NODES = 1000
 MOST_BYTES = 1 << 20

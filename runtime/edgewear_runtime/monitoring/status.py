@@ -9,12 +9,12 @@ from typing import Any
 import msgspec
 
 from edgewear import __version__
-from edgewear_runtime import systemd, topics
 from edgewear_runtime.config import is_pattern
-from edgewear_runtime.ingest.intake import Intake
-from edgewear_runtime.monitoring import health
+from edgewear_runtime.monitoring import health, systemd
 from edgewear_runtime.monitoring.claims import Claims
-from edgewear_runtime.state.tools import utc_now
+from edgewear_runtime.mqtt import topics
+from edgewear_runtime.sources.intake import Intake
+from edgewear_runtime.tools.tool import utc_now
 
 LOOK_S, REPEAT_S = 0.5, 30.0  # the status is sent when it has changed, and this often regardless
 READY_ANYWAY_S = 10.0  # a broker that is down must not hold up the boot

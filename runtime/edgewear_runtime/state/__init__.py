@@ -1,1 +1,1 @@
-"""What outlives a restart: each tool's history, the bundles that score it, and the outbox."""
+"""What the service keeps on disk."""

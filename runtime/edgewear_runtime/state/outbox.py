@@ -1,6 +1,6 @@
 """Sends what the store has committed, in order, and forgets each message once the broker has it."""
 
-from edgewear_runtime.ingest.link import Link
+from edgewear_runtime.mqtt.link import Link
 from edgewear_runtime.state.store import Store
 
 IN_FLIGHT = 20  # paho's own queue has no bound in bytes, so it is never given more than this

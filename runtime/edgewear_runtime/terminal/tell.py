@@ -7,10 +7,11 @@ import time
 import msgspec
 
 from edgewear.errors import InputError
-from edgewear_runtime import events, topics
+from edgewear_runtime import events
 from edgewear_runtime.config import Config, Machine
 from edgewear_runtime.errors import Refusal
 from edgewear_runtime.events import Event, Reply
+from edgewear_runtime.mqtt import topics
 
 
 def tell(config: Config, machine: str, event: Event, timeout_s: float = 5.0) -> bool:

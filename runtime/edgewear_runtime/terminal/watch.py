@@ -9,18 +9,18 @@ from typing import Any
 import msgspec
 from paho.mqtt.client import MQTTMessage, topic_matches_sub
 
-from edgewear.console import table
-from edgewear.estimate import Estimate
-from edgewear.quality import REASONS, in_words
-from edgewear_runtime import topics
-from edgewear_runtime.broker import Broker
-from edgewear_runtime.urgency import by_urgency
+from edgewear.estimator.estimate import Estimate
+from edgewear.estimator.quality import REASONS, in_words
+from edgewear.output.console import table
+from edgewear_runtime.mqtt import topics
+from edgewear_runtime.mqtt.broker import Broker
+from edgewear_runtime.outlets.urgency import by_urgency
 
 HEADER = ["machine", "tool", "state", "pass", "wear_um", "90%", "passes_left", "parts_left", "age", "quality"]
 HOME, CLEAR_LINE, CLEAR_BELOW = "\x1b[H", "\x1b[K", "\x1b[J"
 
 
-class Status(msgspec.Struct):
+class NodeState(msgspec.Struct):
     state: str
     problems: list[str] = []
 
@@ -29,7 +29,7 @@ class Board:
     """The newest message on each topic."""
 
     def __init__(self, machine: str = "+") -> None:
-        self.kinds = {topics.wear(machine, "+"): Estimate, topics.status("+"): Status}
+        self.kinds = {topics.wear(machine, "+"): Estimate, topics.status("+"): NodeState}
         self.heard: dict[str, Any] = {}
         self.count = 0
 
@@ -46,7 +46,7 @@ class Board:
         notes = [
             _plain("; ".join([f"Service {topic.split('/')[-2]} is {status.state}", *status.problems]))
             for topic, status in heard.items()
-            if isinstance(status, Status) and (status.state != "online" or status.problems)
+            if isinstance(status, NodeState) and (status.state != "online" or status.problems)
         ]
         tools = by_urgency(e for e in heard.values() if isinstance(e, Estimate) and e.machine and e.tool)
         notes += ["Simulated: a model here was trained on simulated tools"] * any(e.simulated for e in tools)

@@ -7,7 +7,7 @@ import click
 from edgewear.commands._reading import POSITIVE, adding, names, reading_options
 
 if TYPE_CHECKING:
-    from edgewear.dataset import Dataset
+    from edgewear.dataset.lives import Dataset
     from edgewear_train.recipe import Options
 
 model = click.option("--model", "name", default="default", show_default=True, help="Which model.")

@@ -44,9 +44,9 @@ def command(
 
     import msgspec
 
-    from edgewear.console import note
+    from edgewear.output.console import note
     from edgewear_train.comparison import PASS_COUNT, compare
-    from edgewear_train.papers import SEED, TABLES, compare_papers
+    from edgewear_train.comparison.papers import SEED, TABLES, compare_papers
     from edgewear_train.report import write_report
     from edgewear_train.tables import models_table
 

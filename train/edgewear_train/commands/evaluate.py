@@ -27,7 +27,7 @@ def command(
 
     passes, options = _options.load(dataset, flags)
     from edgewear_train.evaluation import evaluate
-    from edgewear_train.summaries import describe_evaluation
+    from edgewear_train.evaluation.summaries import describe_evaluation
 
     result = evaluate(passes, name, options, measure_every, drop_channel)
     click.echo(msgspec.json.encode(result.summary()) if as_json else "\n".join(describe_evaluation(result)))

@@ -47,7 +47,7 @@ def command(
     loaded, options = _options.load(dataset, flags)
     import msgspec
 
-    from edgewear.console import note
+    from edgewear.output.console import note
     from edgewear_train.sensors import compare_sensors
     from edgewear_train.tables import sensors_table
 

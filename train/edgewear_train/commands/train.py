@@ -19,8 +19,8 @@ def command(dataset: str, output: str, name: str, **flags: Any) -> None:
     if not Path(output).parent.is_dir() or Path(output).is_dir():
         raise click.ClickException(f"{output}: cannot be written: name a file in a folder that exists")
     passes, options = _options.load(dataset, flags)
+    from edgewear_train.evaluation.summaries import describe_model
     from edgewear_train.fitting import train
-    from edgewear_train.summaries import describe_model
 
     checkpoints = Path(f"{output}.resume")
     model = train(passes, name, replace(options, checkpoints=checkpoints))

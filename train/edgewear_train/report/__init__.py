@@ -7,8 +7,8 @@ import jinja2
 import numpy as np
 
 from edgewear import __version__
-from edgewear.files import replacing
-from edgewear_train.comparison import PASS_COUNT, Comparison, Entry
+from edgewear.output.files import replacing
+from edgewear_train.comparison import PASS_COUNT, Comparison, Contender
 from edgewear_train.evaluation import Evaluation, as_read_by
 from edgewear_train.report import findings
 from edgewear_train.report.charts import charts
@@ -21,9 +21,9 @@ def write_report(result: Evaluation | Comparison, path: str | Path, measure_ever
     """Write the page. Of a comparison, it looks closely at the best model other than `pass-count`."""
     if isinstance(result, Evaluation):
         name, seed = result.task.name, result.task.options.seed
-        entries = {each: Entry([trials]) for each, trials in result.baselines.items()}
+        entries = {each: Contender([trials]) for each, trials in result.baselines.items()}
         lives = map(as_read_by, result.models, repeat(result.task), result.lives)
-        entries[name] = Entry([result.trials], list(zip(result.models, lives, strict=True)))
+        entries[name] = Contender([result.trials], list(zip(result.models, lives, strict=True)))
         comparison = Comparison(result.task.dataset, range(seed, seed + 1), entries)
     else:
         comparison = result

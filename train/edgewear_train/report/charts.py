@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from edgewear_train.report.curves import Curve
+from edgewear_train.report.curves import ToolCurve
 
 LEFT, RIGHT, TOP, BOTTOM = 44, 350, 10, 200  # the plot's edges in a picture of 360 x 224
 MOST_POINTS = 400
@@ -26,14 +26,14 @@ class Chart(NamedTuple):
     dense: bool
 
 
-def charts(curves: list[Curve], counted: list[Curve]) -> list[Chart]:
+def charts(curves: list[ToolCurve], counted: list[ToolCurve]) -> list[Chart]:
     """All share one vertical scale, so that an error looks the same size on every tool."""
     values = np.concatenate([[0, 1], *(each for c in curves for each in (c.truth, c.estimate, c.limit))])
     levels = _ticks(np.nanmax(values) * 1.02)
     return [_chart(*pair, levels) for pair in zip(curves, counted, strict=True)]
 
 
-def _chart(curve: Curve, counted: Curve, levels: np.ndarray) -> Chart:
+def _chart(curve: ToolCurve, counted: ToolCurve, levels: np.ndarray) -> Chart:
     last = curve.passes[-1] * 1.02
 
     def across(passes: np.ndarray) -> np.ndarray:

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edgewear_train.scores import Trial
+from edgewear_train.evaluation.scores import Trial
 
 
 @dataclass(frozen=True)
-class Curve:
+class ToolCurve:
     """One value for each pass; NaN where unknown."""
 
     tool: str
@@ -29,9 +29,9 @@ class Quantity:
     low: str
     high: str | None
 
-    def curve(self, trial: Trial) -> Curve:
+    def curve(self, trial: Trial) -> ToolCurve:
         estimate = trial.field(self.field)
-        return Curve(
+        return ToolCurve(
             trial.tool,
             passes=trial.field("number"),
             truth=getattr(trial, self.field),

@@ -9,15 +9,15 @@ import numpy as np
 from scipy.stats import wilcoxon
 
 from edgewear import parallel
-from edgewear.encoders.waveform import at_length
-from edgewear.observing import ObservedLife
+from edgewear.dataset.observing import ObservedLife
+from edgewear.estimator.encoders.waveform import at_length
+from edgewear.estimator.quality import in_words
 from edgewear.predict import follow
-from edgewear.quality import in_words
 from edgewear.sensing import Cut, Observation
-from edgewear_train.comparison import Entry
+from edgewear_train.comparison import Contender
+from edgewear_train.evaluation.scores import Trial, mean
 from edgewear_train.model import Model
-from edgewear_train.report.curves import Curve, Quantity
-from edgewear_train.scores import Trial, mean
+from edgewear_train.report.curves import Quantity, ToolCurve
 
 CHANCE = 0.05  # five tools are the fewest that can show a win at this level
 STAGES = ("First third", "Middle third", "Last third")
@@ -50,7 +50,7 @@ def verdict(errors: np.ndarray, counting: np.ndarray) -> Verdict:
     return Verdict("yes" if sure else "likely" if wins == len(gain) else "maybe", wins, len(gain))
 
 
-def stages(curves: list[Curve]) -> list[Stage]:
+def stages(curves: list[ToolCurve]) -> list[Stage]:
     """Scores over each third of the tools' lives, pooled."""
     third = np.concatenate([np.ceil(len(STAGES) * curve.passes / curve.passes[-1]) - 1 for curve in curves])
     truth, estimate, low, high = np.concatenate(
@@ -68,7 +68,7 @@ def doubts(trials: list[Trial]) -> list[tuple[str, int]]:
     return [(in_words(reason), passes) for reason, passes in reasons.most_common()]
 
 
-def leaning(entry: Entry, quantity: Quantity) -> list[tuple[str, float]]:
+def leaning(entry: Contender, quantity: Quantity) -> list[tuple[str, float]]:
     """How far held-out tools' estimates move when a channel goes on reading as it did on the new tool.
 
     All the channels at once come first, then each from most to least.

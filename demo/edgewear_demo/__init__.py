@@ -1,0 +1,1 @@
+"""The demo. It uses all three stages, so it stands above them."""

@@ -1,0 +1,1 @@
+"""The ways in which a data set can lie on disk."""

@@ -1,0 +1,187 @@
+"""edgewear's own layout: passes.csv, which lists recordings or holds a feature table."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from edgewear.dataset.layouts.settings import Settings
+from edgewear.dataset.layouts.wear import WearColumns, is_wear
+from edgewear.dataset.lives import ENDINGS, Dataset, Life, Pass
+from edgewear.errors import InputError
+from edgewear.features.kernels import NAMES
+from edgewear.readers.text.numbers import is_number
+from edgewear.readers.text.rows import Row
+from edgewear.readers.text.sheet import Sheet, is_nothing, read_sheets
+from edgewear.signals.names import Spellings, is_unit, name_key, split_unit
+from edgewear.signals.recording import match_channels
+
+_COLUMNS = ("tool", "pass", "file", "ended", "operation")
+
+
+def load(path: Path, settings: Settings, flutes: str, strict: bool) -> Dataset:
+    sheets = read_sheets(path, lambda label: _role(label, settings), settings)
+    if not sheets or not (sheet := sheets[0]).rows:
+        raise InputError(f"{path}: lists no passes")
+    lives, number = _rows_by_tool(sheet), sheet.require("pass")
+    channels, features, cells = _feature_columns(sheet, settings)
+    file = None if features else sheet.require("file")
+    wear, operation = WearColumns.of(sheet, settings), sheet.column("operation")
+    conditions = {name: condition_reader(sheet, name) for name in settings.conditions}
+
+    def recording(row: Row, column: int) -> Path:
+        written = sheet.text(row, column)
+        if (found := find_file(path.parent, written)) is None and strict:
+            raise sheet.fault(row, column, f"{path.parent / written}: no such file")
+        return found or path.parent / written
+
+    def grid(row: Row) -> np.ndarray:
+        values = np.full((len(channels), len(features)), np.nan)
+        for cell, column in cells.items():
+            values[cell] = sheet.number(row, column)
+        return values
+
+    def read_pass(row: Row) -> Pass:
+        return Pass(
+            number=sheet.pass_number(row, number),
+            file=None if file is None else recording(row, file),
+            features=grid(row) if features else None,
+            wear_um=wear.wear_um(row, flutes),
+            conditions={name: value for name, read in conditions.items() if (value := read(row)) is not None},
+            operation=None if operation is None else row.cells[operation] or None,
+        )
+
+    usual_ending = "worn" if settings.run_to_failure else None
+    listed = [
+        Life(tool, tuple(map(read_pass, rows)), _ending(sheet, rows) or usual_ending)
+        for tool, rows in lives.items()
+    ]
+    return replace(settings.dataset(path.parent, listed), channels=channels, features=features)
+
+
+def find_file(folder: Path, written: str) -> Path | None:
+    """The file that a path means, though it was written on Windows: backslashes, any letter case, a drive."""
+    if (folder / written).is_file():
+        return folder / written
+    parts = [part for part in re.split(r"[\\/]", written) if part not in ("", ".")]
+    starts = [0]
+    if re.match(r"[A-Za-z]:|\\\\", written):  # of a path from another computer, only the end can be right
+        is_here = len(parts) > 1 and name_key(parts[-2]) == name_key(folder.resolve().name)
+        starts += range(1, len(parts) - 1 + is_here)  # the name alone might be another tool's
+    for start in starts:
+        found = [folder]
+        for part in parts[start:]:
+            found = [each for parent in found if parent.is_dir() for each in _children(parent, part)]
+        if len(found) == 1 and found[0].is_file():
+            return found[0]
+    return None
+
+
+def _children(folder: Path, name: str) -> list[Path]:
+    exact = folder / name
+    return [exact] if exact.exists() else _listing(folder, folder.stat().st_mtime_ns).get(name_key(name), [])
+
+
+@lru_cache(maxsize=64)
+def _listing(folder: Path, _changed: int) -> dict[str, list[Path]]:
+    listing: dict[str, list[Path]] = {}
+    for path in folder.iterdir():
+        listing.setdefault(name_key(path.name), []).append(path)
+    return listing
+
+
+def _role(label: str, settings: Settings) -> str | None:
+    key = name_key(label)
+    for name in (*_COLUMNS, *settings.conditions):
+        if name_key(name) in (key, name_key(split_unit(label)[0])):
+            return name
+    if "." in key and key.rpartition(".")[2] in NAMES:
+        return key
+    return "wear" if is_wear(label, settings) else None
+
+
+def _rows_by_tool(sheet: Sheet) -> dict[str, list[Row]]:
+    """Tools in the order of their first rows, and each tool's rows by pass."""
+    tool, number = sheet.require("tool"), sheet.require("pass")
+    spell = Spellings()
+    lives: dict[str, dict[int, Row]] = {}
+    for row in sheet.rows:
+        name = spell(sheet.text(row, tool))
+        first = lives.setdefault(name, {}).setdefault(sheet.pass_number(row, number), row)
+        if first is not row:
+            raise sheet.fault(
+                row, number, f"pass {row.cells[number]} of {name} is repeated from line {first.line}"
+            )
+    return {name: [rows[n] for n in sorted(rows)] for name, rows in lives.items()}
+
+
+def _feature_columns(
+    sheet: Sheet, settings: Settings
+) -> tuple[tuple[str, ...], tuple[str, ...], dict[tuple[int, int], int]]:
+    """The channels, the features, and the column that fills each cell of a pass's grid."""
+    found = {
+        sheet.require(role): (sheet.labels[i].rpartition(".")[0].strip(), role.rpartition(".")[2])
+        for i, role in enumerate(sheet.roles)
+        if role and "." in role and role not in settings.conditions
+    }
+    if not found:
+        return settings.channels, (), {}
+    spell = Spellings()
+    present = tuple(dict.fromkeys(spell(channel) for channel, _ in found.values()))
+    channels = settings.channels or present
+    rows = {
+        name_key(present[i]): row for row, i in enumerate(match_channels(present, channels, sheet.source))
+    }
+    used = {
+        column: (rows[name_key(channel)], name)
+        for column, (channel, name) in found.items()
+        if name_key(channel) in rows
+    }
+    features = tuple(name for name in NAMES if any(name == each for _, each in used.values()))
+    return channels, features, {(row, features.index(name)): column for column, (row, name) in used.items()}
+
+
+def condition_reader(sheet: Sheet, name: str) -> Callable[[Row], float | str | None]:
+    """A condition is numbers or words throughout: `1045` is a word if other tools cut `Ti64`."""
+    column = sheet.require(name)
+    cells = [row.cells[column] for row in sheet.rows if not is_nothing(row.cells[column])]
+    # Among numbers, a lone word is a slip of the hand, and is reported.
+    words = [cell for cell in cells if not (is_number(cell) or _is_quantity(cell))]
+    is_words = len(words) > 1 or len(words) == len(cells)
+    spell = Spellings()
+
+    def read(row: Row) -> float | str | None:
+        if is_nothing(cell := row.cells[column]) and not (is_words and cell.lower() == "none"):
+            return None
+        return spell(cell) if is_words else sheet.number(row, column)
+
+    return read
+
+
+def _is_quantity(cell: str) -> bool:
+    """`0.25 mm` and `0.25mm` are; the steel `316L` is not."""
+    match = re.fullmatch(r"[\d.,]+( \D+|\D{2,})", cell)
+    return bool(match and is_unit(match[1]))
+
+
+def _ending(sheet: Sheet, rows: list[Row]) -> str | None:
+    if (column := sheet.column("ended")) is None:
+        return None
+    last = read_ending(sheet, rows[-1], column)
+    for row in rows:
+        if read_ending(sheet, row, column) not in (None, last, "running"):
+            raise sheet.fault(
+                row, column, f"belongs on the tool's last pass, which is on line {rows[-1].line}"
+            )
+    return last
+
+
+def read_ending(sheet: Sheet, row: Row, column: int) -> str | None:
+    if is_nothing(ended := row.cells[column].lower()):
+        return None
+    if ended not in ENDINGS:
+        raise sheet.fault(row, column, f"{row.cells[column]!r} is not one of {', '.join(ENDINGS)}")
+    return ended

@@ -1,0 +1,82 @@
+"""The wear columns of passes.csv or a wear sheet: which they are, their unit, and their values."""
+
+import re
+from dataclasses import dataclass
+
+from edgewear.errors import InputError
+from edgewear.readers.options import ReadOptions, advice
+from edgewear.readers.text.rows import Row
+from edgewear.readers.text.sheet import Sheet, is_nothing
+from edgewear.signals.names import MICROMETRES, name_key, unit_key, words
+
+_FILLERS = {"tool", "flank", "land", "width", "measured", "of", "in", "max", "mean", "avg", "average", "b"}
+_WEAR = re.compile(r"(?:flank|tool)?wear|vb(?:b|max|mean|avg)?|(?:freiflächen)?verschleiss")
+_FLUTE = ("flute", "tooth", "edge")
+MOST_WEAR_UM = 20_000  # no cutting edge survives 20 mm: such a figure is micrometres by another name
+
+
+def is_wear(label: str, options: ReadOptions) -> bool:
+    if options.wear_column:
+        return name_key(label) == name_key(options.wear_column)
+    parts = words(label)
+    rest = [
+        part for part in parts if not (part in _FILLERS or part.isdigit() or unit_key(part) in MICROMETRES)
+    ]
+    is_named = any(map(_WEAR.fullmatch, rest)) or any(map(str.isdigit, parts))
+    return bool(rest) and is_named and all(_WEAR.fullmatch(part) or part in _FLUTE for part in rest)
+
+
+@dataclass(frozen=True)
+class WearColumns:
+    sheet: Sheet
+    units: dict[int, str]  # by column: one, or one for each flute
+
+    @classmethod
+    def of(cls, sheet: Sheet, options: ReadOptions) -> "WearColumns":
+        columns = [i for i, role in enumerate(sheet.roles) if role == "wear"]
+        columns = [i for i in columns if re.match(r"(?i)wear_[um]m(_\d+)?$", sheet.labels[i])] or columns
+        flutes = {i: number for i in columns if (number := "".join(filter(str.isdigit, sheet.labels[i])))}
+        columns = sorted(flutes, key=lambda i: int(flutes[i])) or columns  # a mean beside them adds nothing
+        if len(columns) > max(len(set(flutes.values())), 1):
+            listed = ", ".join(sheet.labels[i] for i in columns)
+            raise InputError(
+                f"{sheet.source}: has several wear columns ({listed}); {advice('wear_column', 'NAME')}"
+            )
+        if options.wear_column and not columns:
+            sheet.require(options.wear_column)
+        return cls(sheet, {i: wear_unit(sheet, i, options) for i in columns})
+
+    def flutes_um(self, row: Row) -> list[float | None]:
+        return [None if is_nothing(row.cells[i]) else self._value(row, i) for i in self.units]
+
+    def wear_um(self, row: Row, flutes: str) -> float | None:
+        measured = [value for value in self.flutes_um(row) if value is not None]
+        if not measured:
+            return None
+        return max(measured) if flutes == "worst" else sum(measured) / len(measured)
+
+    def _value(self, row: Row, column: int) -> float:
+        unit = self.units[column]
+        wear_um = round(self.sheet.number(row, column) * MICROMETRES[unit], 9)
+        if wear_um < 0 or (wear_um > MOST_WEAR_UM and unit != "um"):
+            cause = (
+                "is negative" if wear_um < 0 else "is more than a cutting edge can wear; is the unit right?"
+            )
+            raise self.sheet.fault(row, column, f"{row.cells[column]} {unit} {cause}")
+        return wear_um
+
+
+def wear_unit(sheet: Sheet, column: int, options: ReadOptions) -> str:
+    label, parts = sheet.labels[column], words(sheet.labels[column])
+    in_label = [unit_key(part) for part in parts if part != "in" or part == parts[-1]]
+    stated = {unit for unit in [*in_label, unit_key(sheet.units[column])] if unit in MICROMETRES}
+    if len(stated) > 1:
+        raise InputError(
+            f"{sheet.source}: the column {label!r} states two units, {' and '.join(sorted(stated))}"
+        )
+    if not (unit := stated.pop() if stated else options.wear_unit):
+        raise InputError(
+            f"{sheet.source}: the wear column {label!r} has no unit; "
+            f"name it wear_um or wear_mm, or {advice('wear_unit', 'um or --wear-unit mm')}"
+        )
+    return unit

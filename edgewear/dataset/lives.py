@@ -1,0 +1,102 @@
+"""A data set in memory: its lives, their passes, and how to read each pass's recording."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import zip_longest
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from edgewear.errors import InputError
+from edgewear.output.console import note
+from edgewear.readers import ReadOptions, read_recording
+from edgewear.readers.assembly import same_rate
+from edgewear.signals.names import unit_key
+from edgewear.signals.recording import Recording
+
+ENDINGS = ("worn", "broken", "scheduled", "running")
+
+
+@dataclass(frozen=True)
+class Pass:
+    number: int
+    file: Path | None = None
+    features: np.ndarray | None = None  # channels x features of a feature table, NaN where it has no column
+    wear_um: float | None = None
+    conditions: dict[str, float | str] = field(default_factory=dict)
+    operation: str | None = None
+    group: str | None = None  # which part of the file, where one file holds several passes
+
+
+@dataclass(frozen=True)
+class Life:
+    tool: str
+    passes: tuple[Pass, ...]  # by rising number
+    ended: str | None = None
+
+
+@dataclass(frozen=True)
+class Dataset:
+    path: Path
+    lives: tuple[Life, ...]
+    channels: tuple[str, ...]
+    rate_hz: float | None
+    window: str = "whole"
+    wavelet: str = "db3"
+    features: tuple[str, ...] = ()  # the columns of a feature table; empty for a set of recordings
+    conditions: tuple[str, ...] = ()
+    run_to_failure: bool = False
+    simulated: bool = False
+    units: tuple[str, ...] = ()  # per channel, "" where unknown; empty if none is known
+    options: ReadOptions = field(default_factory=ReadOptions)
+
+    def recording(self, of: Pass, window: str = "whole") -> Recording:
+        """The recording of a pass, or a window of it, with the set's channels in the set's order.
+
+        One whose rate or units are not the set's is refused.
+        """
+        recording = self.read(of, window)
+        if conflict := self.rate_conflict(recording) or self.unit_conflict(recording):
+            raise InputError(f"{recording.source}: {conflict}")
+        for oddity in recording.notes:
+            note(f"{recording.source}: {oddity}")
+        return replace(recording, rate_hz=self.rate_hz or recording.rate_hz)
+
+    def read(self, of: Pass, window: str = "whole") -> Recording:
+        """As `recording`, but as the file has it: nothing is compared with the rest of the set."""
+        if of.file is None:
+            raise InputError(f"{self.path}: is a feature table, and has no recordings")
+        options = msgspec.structs.replace(self.options, group=of.group or self.options.group)
+        return read_recording(of.file, options, window, self.channels)
+
+    def rate_conflict(self, recording: Recording) -> str | None:
+        if self.rate_hz and recording.rate_hz and not same_rate(recording.rate_hz, self.rate_hz):
+            ratio = recording.rate_hz / self.rate_hz
+            in_ms_or_us = same_rate(ratio, 1e-3) or same_rate(ratio, 1e-6)
+            hint = "; if its times are not seconds, set time_unit" if in_ms_or_us else ""
+            return f"is sampled at {recording.rate_hz:g} Hz, but its set at {self.rate_hz:g} Hz{hint}"
+        return None
+
+    def unit_conflict(self, recording: Recording) -> str | None:
+        for channel, its, usual in zip(self.channels, recording.units, self.units, strict=False):
+            if its and usual and unit_key(its) != unit_key(usual):
+                return f"has {channel} in the unit {its}, but its set has it in {usual}"
+        return None
+
+    def describe_signals(self) -> str:
+        named = (
+            f"{name} [{unit}]" if unit else name for name, unit in zip_longest(self.channels, self.units)
+        )
+        rate = f" at {self.rate_hz:g} Hz" if self.rate_hz else ""
+        features = f" ({len(self.features)} features each)" if self.features else ""
+        return f"Channels{rate}: {', '.join(named)}{features}"
+
+    def only(self, tools: Sequence[str]) -> "Dataset":
+        lives = {life.tool: life for life in self.lives}
+        if missing := [tool for tool in tools if tool not in lives]:
+            raise InputError(f"{self.path}: has no tool {missing[0]!r}; it has {', '.join(lives)}")
+        return replace(self, lives=tuple(lives[tool] for tool in dict.fromkeys(tools)))
+
+    def without(self, tool: str) -> "Dataset":
+        return self.only([life.tool for life in self.lives if life.tool != tool])

@@ -1,0 +1,127 @@
+"""A data set as a model sees it: every pass measured, with the labels kept apart."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from edgewear import parallel
+from edgewear.dataset.cache import Cache
+from edgewear.dataset.lives import Dataset, Pass
+from edgewear.errors import InputError
+from edgewear.features import NAMES
+from edgewear.sensing import Cut, Observation, Sensing
+from edgewear.signals.names import name_key, unit_key
+from edgewear.signals.recording import match_channels
+from edgewear.signals.window import Window
+
+
+@dataclass(frozen=True)
+class ObservedLife:
+    tool: str
+    cuts: list[Cut]
+    wear_um: np.ndarray  # after each cut; NaN where not measured
+    ended: str | None = None
+
+    @property
+    def numbers(self) -> np.ndarray:
+        return np.array([cut.number for cut in self.cuts])
+
+
+def available(dataset: Dataset) -> Sensing:
+    """Everything that can be computed from this set."""
+    if dataset.rate_hz is None and not dataset.features:
+        raise InputError(f"{dataset.path}: the sample rate is unknown; set sample_rate_hz in dataset.toml")
+    features = dataset.features or NAMES
+    units = tuple(
+        (channel, unit) for channel, unit in zip(dataset.channels, dataset.units, strict=False) if unit
+    )
+    return Sensing(dataset.channels, dataset.rate_hz, dataset.window, dataset.wavelet, features, units=units)
+
+
+def require_recordings(dataset: Dataset) -> None:
+    if dataset.features:
+        raise InputError(f"{dataset.path}: is a feature table, and this model reads raw waveforms")
+
+
+def observe(dataset: Dataset, sensing: Sensing, scheduler: str | None = None) -> list[ObservedLife]:
+    """Measure every pass as `sensing` says, or explain why this set cannot give that."""
+    if sensing.segment:
+        require_recordings(dataset)
+    rows = match_channels(dataset.channels, sensing.channels, dataset.path)
+    _require_alike(available(dataset), sensing, dataset.path)
+    passes = [each for life in dataset.lives for each in life.passes]
+    observations: Iterator[Observation | None]
+    if dataset.features:
+        cells = np.ix_(rows, _table_columns(dataset, sensing))
+        observations = iter([Observation(np.asarray(each.features)[cells]) for each in passes])
+    else:
+        observations = iter(_observe_recordings(dataset, sensing, rows, passes, scheduler))
+
+    def cut(of: Pass) -> Cut:
+        seen = next(observations)
+        return Cut(seen, of.number, of.conditions, of.operation, () if seen else ("pass_too_short",))
+
+    return [
+        ObservedLife(
+            life.tool,
+            [cut(each) for each in life.passes],
+            np.array([each.wear_um for each in life.passes], dtype=np.float64),
+            life.ended,
+        )
+        for life in dataset.lives
+    ]
+
+
+def _require_alike(has: Sensing, needs: Sensing, path: Path) -> None:
+    if has.rate_hz and needs.rate_hz and abs(has.rate_hz / needs.rate_hz - 1) > 1e-3:
+        raise InputError(f"{path}: is sampled at {has.rate_hz:g} Hz; the model needs {needs.rate_hz:g} Hz")
+    units = {name_key(channel): unit for channel, unit in has.units}
+    for channel, unit in needs.units:
+        its = units.get(name_key(channel), unit)
+        if channel in needs.channels and unit_key(its) != unit_key(unit):
+            raise InputError(f"{path}: has {channel} in the unit {its}; the model needs {unit}")
+
+
+def _observe_recordings(
+    dataset: Dataset, sensing: Sensing, rows: list[int], passes: list[Pass], scheduler: str | None
+) -> list[Observation | None]:
+    """One recording at a time is held, in each process."""
+    dataset = replace(dataset, lives=())  # what is left says how a file is read, and is quick to send
+    cache = Cache.open([replace(dataset, path=Path()), sensing])
+    if scheduler:  # its workers have working folders of their own
+        passes = [replace(each, file=each.file and each.file.absolute()) for each in passes]
+    work = partial(_observe_recording, dataset, sensing, rows, cache)
+    observations = parallel.run(work, passes, "features", scheduler)
+    if cache:
+        cache.trim()
+    return observations
+
+
+def _observe_recording(
+    dataset: Dataset, sensing: Sensing, rows: list[int], cache: Cache | None, of: Pass
+) -> Observation | None:
+    def measure() -> Observation | None:
+        recording = dataset.recording(of, sensing.window)
+        if Window.parse(sensing.window).of(recording.length).stop > recording.length:
+            return None
+        return sensing.observe_window(recording.samples[rows], recording.length)
+
+    if not (cache and of.file):
+        return measure()
+    part = replace(of, number=0, file=None, wear_um=None, conditions={}, operation=None)  # where in the file
+    return cache.observe(of.file, part, measure)
+
+
+def _table_columns(dataset: Dataset, sensing: Sensing) -> list[int]:
+    if missing := [name for name in sensing.features if name not in dataset.features]:
+        raise InputError(f"{dataset.path}: has no {missing[0]!r} columns, which the model needs")
+    for key in ("window", "wavelet"):
+        if getattr(dataset, key) != getattr(sensing, key):
+            raise InputError(
+                f"{dataset.path}: its features were computed with {key} {getattr(dataset, key)!r}, "
+                f"but the model needs {getattr(sensing, key)!r}"
+            )
+    return [dataset.features.index(name) for name in sensing.features]

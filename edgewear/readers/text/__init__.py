@@ -1,0 +1,1 @@
+"""Recordings and sheets saved as text."""

@@ -1,1 +1,0 @@
-"""From messages to finished passes: link, inbox, gateway, assembler, all driven by `intake`."""

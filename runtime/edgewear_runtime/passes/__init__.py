@@ -1,0 +1,1 @@
+"""From frames and events to passes."""

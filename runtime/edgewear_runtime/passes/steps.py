@@ -1,0 +1,127 @@
+"""A pass: open while it is being cut, then cut out of the stream with the reasons to doubt it."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import msgspec
+import numpy as np
+
+from edgewear.sensing.levels import Levels
+from edgewear.signals.window import Window
+from edgewear_runtime.events import Event
+from edgewear_runtime.passes.stream import Span, Stream
+
+Position = tuple[int, int]  # how often the counter has restarted, and the sample on it
+FOREVER = 1 << 63
+RATE_TOLERANCE = 1e-3
+MOST_HOLDS = 100  # in one pass
+
+
+@dataclass(frozen=True)
+class Need:
+    """What is wanted of a tool's passes. None takes whatever the stream has."""
+
+    channels: tuple[str, ...] | None = None
+    rate_hz: float | None = None
+    window: Window = Window()  # noqa: RUF009 (frozen)
+    levels: Levels | None = None
+    unread: int = 0  # samples at the start of a pass that no bundle in service reads
+
+
+@dataclass
+class FoundPass:
+    tool: str
+    at: Position
+    start: Event
+    reasons: tuple[str, ...] = ()
+    operation: str | None = None
+    per_part: int | None = None  # this tool's passes in a whole part cycle
+    window: np.ndarray | None = None  # channels x samples; None if the pass is damaged
+    length: int = 0  # of the whole pass, without its feed holds
+    channels: tuple[str, ...] = ()
+    rate_hz: float | None = None
+
+
+@dataclass
+class ToolEvent:
+    """A replacement, a measurement or an undo, whose turn has come."""
+
+    tool: str
+    at: Position
+    event: Event
+
+
+class OpenPass(msgspec.Struct):
+    event: Event
+    tool: str
+    sample: int  # where it was announced
+    first: int  # where its samples begin: earlier, if level detection adds a lead-in
+    reasons: tuple[str, ...] = ()
+    holds: list[Span] = []  # the last ends at FOREVER while the feed is held
+    arrival: int = 0  # of its start
+
+    def hold(self, held: bool, sample: int) -> None:
+        if self.holds and self.holds[-1][1] == FOREVER:
+            start = self.holds[-1][0]
+            self.holds[-1] = (start, FOREVER if held else max(start, sample))
+        elif held and len(self.holds) < MOST_HOLDS:
+            self.holds.append((max(sample, self.holds[-1][1] if self.holds else 0), FOREVER))
+
+    def cutting(self, stop: int) -> list[Span]:
+        edges = [
+            self.first,
+            *(min(max(edge, self.first), stop) for hold in self.holds for edge in hold),
+            stop,
+        ]
+        return [(a, b) for a, b in zip(edges[::2], edges[1::2], strict=True) if a < b]
+
+    def wanted(self, window: Window, stop: int = FOREVER) -> list[Span]:
+        """Where the window lies in the stream. One in percent could lie anywhere until the pass ends."""
+        spans = self.cutting(stop)
+        if window.percent and stop == FOREVER:
+            return spans
+        part, passed, found = window.of(sum(b - a for a, b in spans)), 0, []
+        for a, b in spans:
+            found.append((max(a, a + part.start - passed), min(b, a + part.stop - passed)))
+            passed += b - a
+        return [(a, b) for a, b in found if a < b]
+
+    def cut_out(self, stream: Stream, need: Need, stop: int, into: FoundPass) -> None:
+        """Fill in the pass's window, or else the reason why it cannot be had."""
+        spans, wanted = self.cutting(stop), self.wanted(need.window, stop)
+        into.length = sum(b - a for a, b in spans)
+        pieces = [piece for span in wanted for piece in stream.pieces(*span)]
+        faults = [fault for sample, fault in stream.faults if self.first < sample < stop]
+        if faults:
+            reason = faults[0]
+        elif not all(stream.covers(*span) for span in spans):
+            reason = "lost_samples"
+        elif not wanted or need.window.of(into.length).stop > into.length:
+            reason = "pass_too_short"
+        elif sum(part.stop - part.start for _, part in pieces) < sum(b - a for a, b in wanted):
+            reason = "late_event"
+        else:
+            into.channels = need.channels or pieces[0][0].channels
+            into.rate_hz = rate_hz = need.rate_hz or pieces[0][0].rate_hz
+            rows = {names: rows_of(names, into.channels) for names in {frame.channels for frame, _ in pieces}}
+            rates = {frame.rate_hz for frame, _ in pieces}
+            if None in rows.values():
+                reason = "wrong_channels"
+            elif rate_hz and any(rate and abs(rate / rate_hz - 1) > RATE_TOLERANCE for rate in rates):
+                reason = "wrong_rate"
+            else:
+                into.window = np.concatenate(
+                    [f.samples[rows[f.channels], part] for f, part in pieces], axis=1
+                )
+                reason = "feed_hold" if len(spans) > 1 else ""
+        into.reasons = tuple(dict.fromkeys(filter(None, [*into.reasons, reason])))
+
+
+@lru_cache(256)
+def rows_of(present: tuple[str, ...], wanted: tuple[str, ...]) -> slice | list[int] | None:
+    """Where the wanted channels are in a frame, ignoring letter case as data sets do."""
+    if present[: len(wanted)] == wanted:
+        return slice(len(wanted))
+    rows = {name.casefold(): row for row, name in enumerate(present)}
+    found = [rows.get(name.casefold(), -1) for name in wanted]
+    return None if -1 in found else found

@@ -1,0 +1,1 @@
+"""From what gateways send to frames and events."""

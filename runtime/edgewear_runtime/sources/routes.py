@@ -1,0 +1,38 @@
+"""Which topics a config subscribes to, and which machine each message is for."""
+
+from paho.mqtt.client import topic_matches_sub
+
+from edgewear_runtime.config import Config, is_pattern
+from edgewear_runtime.errors import Refusal
+from edgewear_runtime.mqtt import topics
+from edgewear_runtime.mqtt.inbox import Route
+
+
+def subscriptions(config: Config) -> dict[str, int]:
+    """Topic filters and their QoS. Frames go at 0, or they would crowd events out of the broker's queue."""
+    filters: dict[str, int] = {}
+    for name, machine in config.machines.items():
+        for pattern, kind in machine.topics().items():
+            topic = pattern.replace("{channel}", "+").replace("{machine}", "+" if is_pattern(name) else name)
+            filters[topic] = 0 if kind == "samples" else 1
+    wildcards = [topic for topic in filters if "+" in topic]
+    # A broker may send a message once for each filter that it fits.
+    return {
+        topic: qos
+        for topic, qos in filters.items()
+        if not any(wide != topic and topic_matches_sub(wide, topic) for wide in wildcards)
+    }
+
+
+def find_route(config: Config, topic: str) -> Route | None:
+    """None for a topic that is not ours."""
+    for key, settings in config.machines.items():
+        for pattern, kind in settings.topics().items():
+            if (found := topics.match(pattern, topic)) is None:
+                continue
+            name, channel = found.get("{machine}", key), found.get("{channel}")
+            if config.machine(name) is settings and channel in (None, *settings.samples.channels):
+                if not topics.NAME.fullmatch(name):
+                    raise Refusal("bad_name", f"{name[:200]!r} cannot name a machine")
+                return Route(name, kind, pattern, channel)
+    return None

@@ -1,0 +1,92 @@
+"""The bundles in service, and which of them serves each pocket."""
+
+import hashlib
+import logging
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from edgewear.backends import open_backend
+from edgewear.bundle import load_bundle
+from edgewear.errors import InputError
+from edgewear.estimator import Estimator
+from edgewear.sensing import Cut
+from edgewear.signals.window import Window
+from edgewear_runtime.config import Config, Machine, Pocket
+from edgewear_runtime.passes.steps import RATE_TOLERANCE, Need
+
+log = logging.getLogger("edgewear")
+
+
+@dataclass(frozen=True)
+class Serving:
+    estimator: Estimator
+    backend: str
+    need: Need
+    sensing_id: str  # equal for models that measure a pass alike
+
+
+class Bundles:
+    def __init__(self, config: Config) -> None:
+        """Load, self-test and warm up every bundle of the config, or raise InputError."""
+        self.config = config
+        self.by_path: dict[str, Serving] = {}
+        self.by_pocket: dict[Pocket, Serving] = {}
+        self.of = lru_cache(10_000)(self._find)
+        for name, machine in config.machines.items():
+            pockets = [config.pocket(machine, tool) for tool in (None, *machine.tools)]
+            if not any(pocket.bundle for pocket in pockets):
+                raise InputError(f"machine {name!r} has no bundle: give --bundle, or `bundle` in the config")
+            for pocket in pockets:
+                if pocket.bundle:
+                    self._add(pocket, pocket.bundle)
+                    _check_fit(name, machine, pocket.bundle, self.by_path[pocket.bundle])
+        unread = min((model.need.window.of(0).start for model in self.by_path.values()), default=0)
+        for pocket, model in self.by_pocket.items():
+            self.by_pocket[pocket] = replace(model, need=replace(model.need, unread=unread))
+
+    def _find(self, machine: str, tool: str) -> Serving | None:
+        return self.by_pocket.get(self.config.pocket(self.config.machine(machine) or Machine(), tool))
+
+    def _add(self, pocket: Pocket, path: str) -> None:
+        if path not in self.by_path:
+            self.by_path[path] = _load(path, self.config.backend, self.config.cache_dir)
+        if pocket not in self.by_pocket:
+            model = self.by_path[path]
+            plain = model.estimator
+            limited = Estimator(plain.spec, plain.run, plain.model_id, pocket.limit_um)
+            self.by_pocket[pocket] = replace(model, estimator=limited)
+
+
+def _load(path: str, backend_name: str, cache_dir: str | None) -> Serving:
+    bundle = load_bundle(path)
+    backend = open_backend(bundle, backend_name, Path(cache_dir) if cache_dir else None)
+    estimator, sensing = Estimator(bundle.spec, backend.run, bundle.id), bundle.spec.sensing
+    # Compile the kernels now: done on the first pass, it would hold up every machine.
+    noise = np.sin(np.arange(len(sensing.channels) * 256) ** 2.0).reshape(-1, 256)
+    estimator.after_pass(estimator.new_life(), Cut(sensing.observe_window(noise, 256)))
+    log.info("bundle %s (%s) runs on %s: %s", bundle.id, path, backend.name, backend.why)
+    need = Need(sensing.channels, sensing.rate_hz, Window.parse(sensing.window), bundle.spec.levels)
+    return Serving(
+        estimator, backend.name, need, hashlib.sha256(msgspec.json.encode(sensing)).hexdigest()[:8]
+    )
+
+
+def _check_fit(name: str, machine: Machine, path: str, model: Serving) -> None:
+    need = model.need
+    if machine.rate_hz and need.rate_hz and abs(machine.rate_hz / need.rate_hz - 1) > RATE_TOLERANCE:
+        raise InputError(
+            f"{path}: needs {need.rate_hz:g} Hz, but machine {name!r} has {machine.rate_hz:g} Hz"
+        )
+    if machine.passes.by == "level" and not machine.passes.channel and not need.levels:
+        raise InputError(
+            f"{path}: holds no levels, since its training recordings showed no idle stretches; "
+            f"set passes.channel and passes.on for machine {name!r}"
+        )
+    if machine.samples.channels:
+        present = {channel.casefold() for channel in (*machine.samples.channels, *machine.channels)}
+        if missing := [channel for channel in need.channels or () if channel.casefold() not in present]:
+            raise InputError(f"{path}: needs channel {missing[0]!r}, which machine {name!r} does not list")

@@ -1,0 +1,72 @@
+"""Keeps score of one bundle in service: its estimates against the measurements that came after them."""
+
+import math
+import statistics
+
+import msgspec
+
+from edgewear.estimator.estimate import Estimate
+from edgewear.estimator.spec import Promise
+
+WINDOW = 50  # measurements; older ones are forgotten, so that a long good record cannot hide a drift
+FEWEST = 5  # measurements, before any verdict
+ERROR_ALLOWED = 1.5  # times the promised error, which is a mean over a few tools that differ
+COVERAGE_ALLOWED = 0.8  # times the promised coverage: misses come in runs, a tool at a time
+CHANCE = 0.01  # of so few hits, were the allowed coverage true
+
+
+class Score(msgspec.Struct, frozen=True):
+    """A scorecard as the status message shows it."""
+
+    measurements: int
+    mae_um: float | None
+    coverage: float | None
+    promised_mae_um: float | None
+    promised_coverage: float | None
+    retrain: bool
+
+
+class Scorecard(msgspec.Struct):
+    # Oldest first, by the measurement's key: the absolute error in um, and whether the interval held it.
+    checks: dict[str, tuple[float, bool | None]] = {}
+
+    def record(self, key: str, estimate: Estimate, measured_um: float) -> None:
+        """Score the estimate that was published for the measured pass, before the measurement corrects it."""
+        if estimate.wear_um is None or estimate.quality == "bad" or estimate.cause != "pass":
+            return  # the model made no claim
+        low, high = estimate.wear_low_um, estimate.wear_high_um
+        held = None if low is None or high is None else low <= measured_um <= high
+        self.checks[key] = (abs(estimate.wear_um - measured_um), held)
+        if len(self.checks) > WINDOW:
+            del self.checks[next(iter(self.checks))]
+
+    def forget(self, key: str) -> None:
+        """The measurement was undone."""
+        self.checks.pop(key, None)
+
+    def score(self, promise: Promise) -> Score:
+        errors = [error for error, _ in self.checks.values()]
+        hits = [held for _, held in self.checks.values() if held is not None]
+        return Score(
+            len(errors),
+            round(statistics.fmean(errors), 1) if errors else None,
+            round(statistics.fmean(hits), 3) if hits else None,
+            promise.mae_um,
+            promise.coverage,
+            _error_drifted(errors, promise.mae_um) or _coverage_drifted(hits, promise.coverage),
+        )
+
+
+def _error_drifted(errors: list[float], promised_um: float | None) -> bool:
+    """By two standard errors, which one mistyped measurement cannot do however large it is."""
+    if promised_um is None or len(errors) < FEWEST:
+        return False
+    doubt_um = 2 * statistics.stdev(errors) / math.sqrt(len(errors))
+    return statistics.fmean(errors) - doubt_um > ERROR_ALLOWED * promised_um
+
+
+def _coverage_drifted(hits: list[bool], promised: float | None) -> bool:
+    if promised is None or len(hits) < FEWEST:
+        return False
+    n, p = len(hits), COVERAGE_ALLOWED * min(promised, 0.9)
+    return sum(math.comb(n, k) * p**k * (1 - p) ** (n - k) for k in range(sum(hits) + 1)) < CHANCE

@@ -1,0 +1,143 @@
+"""A tool's life: backdating, undoing and late measurements give what the right order would have."""
+
+import itertools
+
+import msgspec
+import numpy as np
+import pytest
+
+from edgewear.estimator.quality import in_words
+from edgewear_runtime.errors import Refusal
+from edgewear_runtime.events import Event
+from edgewear_runtime.passes.steps import FoundPass, ToolEvent
+from edgewear_runtime.state.store import Store
+from edgewear_runtime.tools.bundles import Bundles
+from edgewear_runtime.tools.journal import Journal
+from edgewear_runtime.tools.scores import Scorecards
+from edgewear_runtime.tools.tool import Tool
+
+
+@pytest.fixture
+def play(configure, recordings, tmp_path):
+    """Runs a story on a new tool. A number is that recording, an array is samples, and a dict is an event."""
+    models, store, names = Bundles(configure()), Store(tmp_path / "state"), itertools.count()
+
+    def run(*story, redo=500, **of_pass):
+        tool = Tool(
+            Journal(store, "m", str(next(names)), redo), models.of("m", "t"), Scorecards(store, models)
+        )
+        position, estimates = 0, []
+        for index, step in enumerate(story):
+            if isinstance(step, dict):
+                event = Event(f"e{index}", **step)
+                at = (0, position if event.sample is None else event.sample)
+                estimates += tool.apply(ToolEvent("t", at, event))
+            else:
+                samples = recordings[step] if isinstance(step, int) else step
+                start = Event(f"e{index}", "pass_start")
+                estimates += tool.apply(
+                    FoundPass("t", (0, position), start, window=samples, length=samples.shape[1], **of_pass)
+                )
+                position += 100
+        return [msgspec.structs.replace(estimate, time=None, tool=None) for estimate in estimates]
+
+    yield run
+    store.close()
+
+
+NEW, UNDO = {"type": "tool_replaced"}, {"type": "undo"}
+
+
+def measured(wear_um, **fields):
+    return {"type": "wear_measured", "wear_um": wear_um, **fields}
+
+
+def test_lives_count_from_one_and_a_tool_met_in_mid_life_says_so(play):
+    assert [(e.life, e.number) for e in play(NEW, 0, NEW, 0)] == [(1, 0), (1, 1), (2, 0), (2, 1)]
+    met, _, fresh = play(9, NEW, 0)
+    assert "age_unknown" in met.reasons and (fresh.life, "age_unknown" in fresh.reasons) == (2, False)
+
+
+@pytest.mark.parametrize("when", [{"sample": 300}, {"passes_ago": 2}])
+def test_a_backdated_replacement(play, when):
+    *_, cleared, caught_up, last = play(NEW, 8, 9, 10, 0, 1, NEW | when, 2)
+    assert (cleared.life, cleared.number, caught_up.number) == (2, 0, 2)
+    assert last == play(NEW, 8, 9, 10, NEW, 0, 1, 2)[-1]
+
+
+def test_undo(play):
+    plain = play(NEW, 0, 1, 2, 3)[-1]
+    assert play(NEW, 0, 1, NEW, 2, UNDO, 3)[-1] == plain
+    assert play(NEW, 0, measured(150), 1, 2, UNDO, 3)[-1] == plain
+    assert play(NEW, 0, measured(150), 1, NEW, 2, UNDO | {"target": "e2"}, UNDO, 3)[-1] == plain
+    assert play(NEW, UNDO)[-1].state == "unknown"
+
+
+@pytest.mark.parametrize("when", [{"life": 1, "number": 2}, {"number": 2}, {"sample": 200}])
+def test_a_measurement_of_an_earlier_pass(play, when):
+    late = play(NEW, 0, 1, 2, 3, measured(120, **when), 4)
+    assert late[-1] == play(NEW, 0, 1, measured(120), 2, 3, 4)[-1] != play(NEW, 0, 1, 2, 3, 4)[-1]
+    assert (late[-2].cause, late[-2].number) == ("measurement", 4)
+
+
+def test_a_pass_announced_after_the_replacement_that_followed_it(play):
+    *_, late, retained, last = play(NEW, 9, NEW | {"sample": 150}, 10, 0)
+    assert (late.life, late.number, retained.life, retained.number) == (1, 2, 2, 0)
+    assert last == play(NEW, 9, 10, NEW, 0)[-1]
+
+
+def test_measuring_the_old_tool_leaves_the_new_one_alone(play):
+    assert play(NEW, 0, 1, NEW, 0, measured(300, life=1, number=2), 1)[-1] == play(NEW, 0, 1, NEW, 0, 1)[-1]
+
+
+@pytest.mark.parametrize(
+    ("story", "kind"),
+    [
+        ((NEW, 0, NEW, measured(99)), "ambiguous_measurement"),
+        ((NEW, 0, NEW, 0, measured(99, number=1)), "ambiguous_measurement"),
+        ((NEW, 0, measured(99, life=1, number=5)), "no_such_pass"),
+        ((NEW, 0, measured(99, life=3, number=1)), "no_such_pass"),
+        ((NEW, 0, NEW | {"passes_ago": 2}), "no_such_pass"),
+        ((NEW, NEW, NEW | {"life": 1}), "stale_life"),
+        ((0, UNDO), "nothing_to_undo"),
+        ((NEW, *[0] * 40, measured(99, life=1, number=2)), "too_old"),
+    ],
+)
+def test_refusals(play, story, kind):
+    with pytest.raises(Refusal) as refusal:
+        play(*story, redo=5)
+    assert refusal.value.kind == kind
+
+
+def test_a_pass_of_nan_ages_the_tool_and_poisons_nothing(play, recordings):
+    broken = recordings[2].copy()
+    broken[1, 7] = np.nan
+    *_, bad, after = play(NEW, 0, 1, broken, 3)
+    assert (bad.quality, bad.reasons[0], bad.number) == ("bad", "not_finite", 3)
+    assert after.quality == "good" and after.wear_um == pytest.approx(
+        play(NEW, 0, 1, 2, 3)[-1].wear_um, abs=8
+    )
+
+
+def test_dead_and_clipped_channels_are_named(play, recordings):
+    dead, clipped = recordings[2].copy(), recordings[2].copy()
+    dead[0], clipped[1] = 0, np.minimum(clipped[1], np.percentile(clipped[1], 70))
+    assert "dead_channel:fx" in play(NEW, 0, 1, dead)[-1].reasons
+    assert "clipped_channel:fy" in play(NEW, 0, 1, clipped)[-1].reasons
+
+
+def test_an_air_cut_is_no_wear_but_dead_sensors_do_not_stop_the_count(play, recordings):
+    *_, air, after = play(NEW, 0, 1, recordings[2] / 100, 2)
+    assert (air.quality, air.number) == ("bad", 2) and after == play(NEW, 0, 1, 2)[-1]
+    assert play(NEW, 0, 1, recordings[2] * 0)[-1].number == 3
+
+
+def test_parts_left(play):
+    last = play(NEW, 0, 1, per_part=3)[-1]
+    assert last.parts_left == last.passes_left // 3
+
+
+def test_measurements_that_keep_disagreeing_ask_for_retraining(play):
+    estimates = play(*[NEW, 0, measured(400)] * 8)
+    assert "retrain_needed" not in estimates[2].reasons and "retrain_needed" in estimates[-1].reasons
+    assert "Retrain" in in_words("retrain_needed")

@@ -1,0 +1,174 @@
+"""From a data set to a model."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import msgspec
+import numpy as np
+
+from edgewear import __version__, parallel
+from edgewear.dataset.learn_levels import learn_levels
+from edgewear.dataset.lives import Dataset
+from edgewear.dataset.observing import ObservedLife, available, observe
+from edgewear.errors import InputError
+from edgewear.estimator.quality import in_words
+from edgewear.estimator.screen import Screen, signature
+from edgewear.estimator.spec import Promise, Spec
+from edgewear.output.console import note
+from edgewear.sensing import Sensing
+from edgewear.signals.recording import match_channels
+from edgewear_train.fitting.calibration import calibrate, plain_tracker, split
+from edgewear_train.fitting.familiarity import fault, keep_channels, learn_screen, rough_screen
+from edgewear_train.model import Model
+from edgewear_train.models.baselines import BASELINES
+from edgewear_train.models.catalog import find_recipe
+from edgewear_train.models.lifetimes import (
+    drawn_from_zero,
+    labelled_when_new,
+    labelled_when_old,
+    whole_lengths,
+)
+from edgewear_train.recipe import Options, Reader, Recipe, TrainingLife
+
+
+@dataclass(frozen=True)
+class Task:
+    """One model to be fitted to one set's lives, or to some of them."""
+
+    dataset: Dataset
+    name: str
+    recipe: Recipe
+    sensing: Sensing
+    options: Options
+
+
+def train(dataset: Dataset, name: str = "default", options: Options | None = None) -> Model:
+    """Fit the named model to every tool of a set. Corrupt passes are named, and left out."""
+    find_recipe(name)  # a baseline that is only for comparison could not be saved
+    task = plan(dataset, name, options or Options())
+    lives = observe(dataset, task.sensing, task.options.scheduler)
+    name_corrupt_passes(task, lives)
+    model = fit(task, lives)
+    levels = learn_levels(dataset, model.spec.sensing)
+    return replace(model, spec=msgspec.structs.replace(model.spec, levels=levels))
+
+
+def plan(dataset: Dataset, name: str, options: Options) -> Task:
+    """Refuse what cannot be trained, before any work is done."""
+    recipe, sensing = BASELINES.get(name) or find_recipe(name), available(dataset)
+    if options.channels:
+        sensing = _narrowed(sensing, match_channels(sensing.channels, options.channels, dataset.path))
+    if not dataset.run_to_failure and all(p.wear_um is None for life in dataset.lives for p in life.passes):
+        raise InputError(
+            f"{dataset.path}: has no wear labels; add a wear_um column, or set run_to_failure in dataset.toml"
+        )
+    if dataset.run_to_failure and options.limit_um:
+        raise InputError(f"{dataset.path}: is run to failure and has no wear, so a wear limit cannot apply")
+    return Task(dataset, name, recipe, recipe.sensing(dataset, sensing), options)
+
+
+def fit(task: Task, lives: list[ObservedLife]) -> Model:
+    """Everything learnt here comes from `lives` alone."""
+    sensing, rough, lives = _drop_idle_channels(task, task.sensing, lives)
+    usable = _training_lives(task, sensing, rough, lives)
+    can_calibrate = task.recipe.tracked and labelled_when_old(usable)
+    if not task.dataset.run_to_failure and not labelled_when_new(usable):
+        # Guessed labels can shape a model, but cannot vouch for it.
+        usable, can_calibrate = [drawn_from_zero(life) for life in usable], False
+    splits = split(usable, task.recipe.calibration_folds) if can_calibrate else []
+    jobs = [usable, *(others for others, _ in splits)]
+    work = partial(_fit_reader, task, sensing)
+    reader, *readers = parallel.run(work, jobs, "fits", task.options.scheduler)
+    tracker, promise = plain_tracker(usable, tracked=False), Promise()
+    if task.recipe.tracked:
+        tracker, promise = calibrate(usable, splits, readers)
+
+    wear, limit_um = None, task.options.limit_um
+    if not task.dataset.run_to_failure:
+        labels = np.concatenate([life.target for life in usable])
+        wear, limit_um = (float(np.nanmin(labels)), float(np.nanmax(labels))), limit_um or _usual_limit(lives)
+    spec = Spec(
+        name=task.name,
+        sensing=sensing,
+        screen=learn_screen(rough, sensing, usable),
+        encoder=reader.encoder,
+        tracker=tracker,
+        conditions=task.dataset.conditions,
+        run_to_failure=task.dataset.run_to_failure,
+        limit_um=limit_um,
+        limit_given=task.options.limit_um is not None,
+        wear_range_um=wear,
+        promise=promise,
+        simulated=task.dataset.simulated,
+        provenance={
+            "edgewear": __version__,
+            "dataset": task.dataset.path.resolve().name,
+            "tools": [life.tool for life in usable],
+            "passes": sum(len(life.cuts) for life in usable),
+            "seed": task.options.seed,
+        },
+    )
+    return Model(spec, reader.network, reader.config, lives)
+
+
+def _fit_reader(task: Task, sensing: Sensing, lives: list[TrainingLife]) -> Reader:
+    reader = task.recipe.fit(lives, sensing, task.options)
+    if not all(parameter.isfinite().all() for parameter in reader.network.parameters()):
+        raise InputError(f"{task.dataset.path}: fitting {task.name} diverged, so there is no model")
+    return reader
+
+
+def name_corrupt_passes(task: Task, lives: list[ObservedLife]) -> None:
+    screen = rough_screen(task.sensing, lives)
+    for listed, life in zip(task.dataset.lives, lives, strict=True):
+        for each, cut in zip(listed.passes, life.cuts, strict=True):
+            if screen and (reason := fault(screen, task.sensing, cut)):
+                where = each.file or f"{life.tool}, pass {each.number}"
+                note(f"{where}: left out of fitting. {in_words(reason)}.")
+
+
+def _narrowed(sensing: Sensing, rows: list[int]) -> Sensing:
+    channels = dict.fromkeys(sensing.channels[row] for row in rows)
+    return msgspec.structs.replace(sensing, channels=tuple(channels))
+
+
+def _drop_idle_channels(
+    task: Task, sensing: Sensing, lives: list[ObservedLife]
+) -> tuple[Sensing, Screen, list[ObservedLife]]:
+    if (rough := rough_screen(sensing, lives)) is None:
+        raise InputError(f"{task.dataset.path}: no recording is long enough for the window {sensing.window}")
+    rows = np.flatnonzero(~np.isnan(rough.quiet)).tolist()
+    if not rows:
+        raise InputError(f"{task.dataset.path}: every channel is flat in every training pass")
+    if len(rows) == len(rough.quiet):
+        return sensing, rough, lives
+    return _drop_idle_channels(task, _narrowed(sensing, rows), [keep_channels(life, rows) for life in lives])
+
+
+def _training_lives(
+    task: Task, sensing: Sensing, screen: Screen, lives: list[ObservedLife]
+) -> list[TrainingLife]:
+    lengths: list[float | None] = [None] * len(lives)
+    if task.dataset.run_to_failure:
+        worn = np.array([life.ended == "worn" for life in lives])
+        if not worn.any():
+            raise InputError(f"{task.dataset.path}: no training tool ended worn, so no whole life is known")
+        lengths = whole_lengths(np.array([life.numbers[-1] for life in lives]), worn).tolist()
+
+    usable = []
+    for life, length in zip(lives, lengths, strict=True):
+        kept = [index for index, cut in enumerate(life.cuts) if not fault(screen, sensing, cut)]
+        cuts, target = [life.cuts[i] for i in kept], (length - life.numbers if length else life.wear_um)[kept]
+        if not np.isnan(target).all():
+            dead = [screen.dead(signature(sensing, cut.observation)) for cut in cuts if cut.observation]
+            usable.append(TrainingLife(life.tool, cuts, np.array(dead), target, length))
+    if not usable:
+        raise InputError(f"{task.dataset.path}: no usable pass of a training tool has a wear label")
+    return usable
+
+
+def _usual_limit(lives: list[ObservedLife]) -> float:
+    """The median wear at which the training tools were retired, preferring those that ran their course."""
+    labelled = [life for life in lives if not np.isnan(life.wear_um).all()]
+    whole = [life for life in labelled if life.ended in (None, "worn")]
+    return max(round(float(np.median([np.nanmax(life.wear_um) for life in whole or labelled])), 1), 0.1)

@@ -1,0 +1,1 @@
+"""The kinds of model that can be trained, and the baselines that they must beat."""

@@ -1,0 +1,99 @@
+"""Fitting the default's input scaling, which the baselines share."""
+
+import warnings
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+
+from edgewear.estimator.conditions import Conditions
+from edgewear.estimator.encoders.amplitudes import LogAmplitudes, Views
+from edgewear.estimator.encoders.base import Memory
+from edgewear.estimator.encoders.start import START_PASSES
+from edgewear.sensing import Sensing
+from edgewear_train.recipe import TrainingLife
+
+# Free of the signal's mean, but for mean_abs, which carries the load on a spindle or a drill.
+CHOSEN = ("mean_abs", "variance", "kurtosis", "center_frequency", "band_1", "band_3", "band_6")
+SIGNED = ("max", "min", "median", "third_moment", "skewness", "zero_crossings")
+POWERS = {"variance": 0.5, "energy": 0.5, "fourth_moment": 0.25}
+MARGIN = 1.0  # standard deviations that an input may go beyond its training range
+FACTORS = 8
+
+
+def choose_features(available: Sensing) -> Sensing:
+    """A table that lacks some of the chosen features gives all that it has."""
+    if set(CHOSEN) <= set(available.features):
+        return msgspec.structs.replace(available, features=CHOSEN)
+    return available
+
+
+@dataclass(frozen=True)
+class Examples:
+    """The labelled passes of the training tools."""
+
+    encoder: LogAmplitudes
+    inputs: np.ndarray  # passes x columns
+    target: np.ndarray
+    weight: np.ndarray  # sums to 1
+    views: np.ndarray  # per column: 0 to 3 for the four views of a feature, level first; 4 for the context
+
+
+def make_examples(lives: list[TrainingLife], sensing: Sensing) -> Examples:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)  # a column may be NaN throughout
+        views = _learn_views(lives, sensing)
+        vectors = np.concatenate([_vectors(views, life) for life in lives])
+        centre, scale = np.nanmean(vectors, axis=0), np.nanstd(vectors, axis=0)
+    age = 4 * len(views.powers)
+    scale[age] = max(scale[age], 1.0)  # age always stays, so that there is an input
+    columns = np.flatnonzero(scale > 1e-7 * np.abs(centre))
+    standard = (vectors[:, columns] - centre[columns]) / scale[columns]
+    filled = np.nan_to_num(standard)
+    variances, directions = np.linalg.eigh(filled.T @ filled / len(filled))
+    encoder = LogAmplitudes(
+        views,
+        columns.tolist(),
+        centre[columns].tolist(),
+        scale[columns].tolist(),
+        (filled.min(axis=0) - MARGIN).tolist(),
+        (filled.max(axis=0) + MARGIN).tolist(),
+        (directions * np.sqrt(variances.clip(0))).T[-FACTORS:].round(5).tolist(),
+    )
+
+    target = np.concatenate([life.target for life in lives])
+    # Passes of one tool are far from independent, so a long life counts for less than its length.
+    labels = [max(np.isfinite(life.target).sum(), 1) for life in lives]
+    weight = np.repeat(np.power(labels, -0.5), [len(life.target) for life in lives])
+    for row in np.flatnonzero(np.isnan(standard).any(axis=1)):
+        filled[row] = encoder.standardise(vectors[row])
+    known = np.isfinite(target)
+    view = np.minimum(columns // len(views.powers), 4)
+    return Examples(encoder, filled[known], target[known], weight[known] / weight[known].sum(), view)
+
+
+def _learn_views(lives: list[TrainingLife], sensing: Sensing) -> Views:
+    cuts = [cut for life in lives for cut in life.cuts]
+    conditions = Conditions.learn([cut.conditions for cut in cuts])
+    powers = [0.0 if name in SIGNED else POWERS.get(name, 1.0) for name in sensing.features]
+    # Other programs' tables may hold excess kurtosis or standardised values, which have no log.
+    negative = np.any([cut.observation.features < 0 for cut in cuts if cut.observation], axis=0)
+    views = Views(np.where(negative, 0.0, powers).ravel().tolist(), {}, conditions)
+    first: dict[str, dict[str, list[np.ndarray]]] = {}  # by operation, then by tool
+    for life in lives:
+        for cut, dead in zip(life.cuts, life.dead, strict=True):
+            levels = first.setdefault(cut.operation or "", {}).setdefault(life.tool, [])
+            if len(levels) < START_PASSES:
+                levels.append(views.level(cut, dead))
+    new = {
+        operation: np.nan_to_num(
+            np.nanmean([np.median(each, axis=0) for each in tools.values()], axis=0)
+        ).tolist()
+        for operation, tools in first.items()
+    }
+    return Views(views.powers, new, conditions)
+
+
+def _vectors(views: Views, life: TrainingLife) -> np.ndarray:
+    memory: Memory = {}
+    return np.stack([views.vector(*each, memory) for each in zip(life.cuts, life.dead, strict=True)])
