@@ -11,8 +11,8 @@ from edgewear.errors import InputError
 from edgewear.features import NAMES, extract
 from edgewear.output.console import note, progress
 from edgewear.readers import find_recordings, is_paperwork, read_recording
-from edgewear.readers.assembly import same_rate
 from edgewear.signals.names import Spellings
+from edgewear.signals.recording import same_rate
 from edgewear.signals.window import Window
 
 MOST_THREADS = 8  # each holds a recording in memory

@@ -11,9 +11,8 @@ import numpy as np
 from edgewear.errors import InputError
 from edgewear.output.console import note
 from edgewear.readers import ReadOptions, read_recording
-from edgewear.readers.assembly import same_rate
 from edgewear.signals.names import unit_key
-from edgewear.signals.recording import Recording
+from edgewear.signals.recording import Recording, same_rate
 
 ENDINGS = ("worn", "broken", "scheduled", "running")
 

@@ -10,10 +10,9 @@ from edgewear.errors import InputError
 from edgewear.readers import clock
 from edgewear.readers.options import MOST_CHANNELS, MOST_VALUES, Request, advice
 from edgewear.signals.names import SECONDS, name_key, unit_key, words
-from edgewear.signals.recording import Recording, match_channels, pick_channels
+from edgewear.signals.recording import Recording, find_channels, pick_channels
 from edgewear.signals.window import Window
 
-RATE_TOLERANCE = 1e-3
 _COUNTERS = ("", "index", "idx", "sample", "samples", "sampleno", "sampleindex", "n", "no", "row", "unnamed0")
 
 
@@ -35,10 +34,6 @@ class Signal:
 
     def start(self) -> np.ndarray:
         return self.read(slice(0, min(self.length, 1000)))
-
-
-def same_rate(one_hz: float, other_hz: float) -> bool:
-    return abs(one_hz / other_hz - 1) <= RATE_TOLERANCE
 
 
 def assemble(signals: Sequence[Signal], request: Request, notes: Sequence[str] = ()) -> Recording:
@@ -101,7 +96,7 @@ def _choose_group(signals: list[Signal], request: Request) -> list[Signal]:
     if wanted and (len(groups) > 1 or chosen[0][0].group):
         chosen = _named_groups(groups, wanted)
     if len(chosen) > 1 and request.channels:
-        chosen = [group for group in chosen if _holds(group, request.channels)] or chosen
+        chosen = [g for g in chosen if find_channels(tuple(s.name for s in g), request.channels)] or chosen
     if len(chosen) == 1:
         return chosen[0]
     lines = [
@@ -155,13 +150,6 @@ def _named_groups(groups: dict[str, list[Signal]], wanted: str) -> list[list[Sig
         or key.removesuffix("hz").strip() == f"{group[0].rate_hz or 0:g}"
         or any(key == name_key(signal.name or signal.origin) for signal in group)
     ]
-
-
-def _holds(group: list[Signal], channels: Sequence[str]) -> bool:
-    try:
-        return bool(match_channels([signal.name for signal in group], channels, ""))
-    except InputError:
-        return False
 
 
 def _split_off_time(signals: Sequence[Signal], request: Request) -> tuple[list[Signal], list[Signal]]:

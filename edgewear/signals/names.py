@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 
 SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0}
 MICROMETRES = {"um": 1.0, "mm": 1e3, "in": 25_400.0}
@@ -59,6 +60,12 @@ def split_unit(label: str) -> tuple[str, str]:
 def natural_key(name: object) -> list[tuple[str, int]]:
     """Sorts cut10 after cut9."""
     return [(text, int(digits or -1)) for text, digits in re.findall(r"(\D*)(\d*)", str(name).casefold())]
+
+
+def listed(names: Iterable[object], most: int = 6) -> str:
+    """For a message that stays short: `a, b, c and 9 more`."""
+    every = list(map(str, names))
+    return ", ".join(every[:most]) + f" and {len(every) - most} more" * (len(every) > most)
 
 
 class Spellings(dict[str, str]):

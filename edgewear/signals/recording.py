@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
 from edgewear.errors import InputError
-from edgewear.signals.names import name_key, split_unit
+from edgewear.signals.names import listed, name_key, split_unit, unit_key
 
 
 @dataclass(frozen=True)
@@ -44,12 +45,43 @@ def pick_channels(
 
 
 def match_channels(present: Sequence[str], wanted: Sequence[str], source: object) -> list[int]:
-    """Where each wanted channel is among those present, ignoring letter case, spacing and a unit."""
-    rows = {name_key(split_unit(name)[0]): row for row, name in enumerate(present)}
-    rows |= {name_key(name): row for row, name in enumerate(present)}
-    found = [rows.get(name_key(name), rows.get(name_key(split_unit(name)[0]))) for name in wanted]
-    if None in found:
-        raise InputError(
-            f"{source}: has no channel {wanted[found.index(None)]!r}; it has {', '.join(present)}"
-        )
-    return [row for row in found if row is not None]
+    """As `find_channels`, but a channel that is not found is an error that names it."""
+    present = tuple(present)
+    if (rows := find_channels(present, tuple(wanted))) is not None:
+        return list(rows)
+    name = next(name for i, name in enumerate(wanted) if not find_channels(present, tuple(wanted[: i + 1])))
+    single = "single " * bool(_candidates(present, name))
+    raise InputError(f"{source}: has no {single}channel {name!r}; it has {listed(present, 32)}")
+
+
+@lru_cache(maxsize=256)
+def find_channels(present: tuple[str, ...], wanted: tuple[str, ...]) -> list[int] | None:
+    """Where each wanted channel is among those present. The list is shared: do not change it.
+
+    An exact name wins. Failing that, letter case and spacing are ignored, and then a unit that only one of
+    the two names gives. None if a name fits no channel or several, or if two names fit the same channel.
+    """
+    found = [_candidates(present, name) for name in wanted]
+    if any(len(rows) != 1 for rows in found):
+        return None
+    rows = [row for (row,) in found]
+    return rows if len(set(rows)) == len(set(wanted)) else None
+
+
+def _candidates(present: tuple[str, ...], name: str) -> list[int]:
+    bare, unit = split_unit(name)
+
+    def but_for_unit(other: str) -> bool:
+        its_bare, its_unit = split_unit(other)
+        agree = not (unit and its_unit) or unit_key(unit) == unit_key(its_unit)
+        return agree and name_key(its_bare) == name_key(bare)
+
+    for fits in (name.__eq__, lambda other: name_key(other) == name_key(name), but_for_unit):
+        if rows := [row for row, other in enumerate(present) if fits(other)]:
+            return rows
+    return []
+
+
+def same_rate(one_hz: float, other_hz: float) -> bool:
+    """Whether two sample rates agree to 0.1%, which allows for the rounding of written times."""
+    return abs(one_hz - other_hz) <= 1e-3 * other_hz
