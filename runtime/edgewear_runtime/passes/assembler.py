@@ -26,6 +26,7 @@ class Assembler:
         self.detector = Detector(how, lambda: need(state.program.tool), state.newest, state.open is not None)
         self.steps: list[Step] = []
         self.changed = False  # since `progress` was last called
+        self.listening = False
         self.budget_bytes = limits.history_mb * 1e6
         self.opened_at, self.restarted_at = now, -math.inf
         self._protect()
@@ -60,6 +61,14 @@ class Assembler:
         self.changed = True
         if not self._ends_an_old_pass(event, now):
             self.timeline.add(event, now)
+
+    def miss(self) -> None:
+        """Passes may have gone by unseen."""
+        self.state.outages, self.changed = self.state.outages + 1, True
+
+    def away(self) -> None:
+        """The service was not listening, so the next gap in the samples is not the gateway's doing."""
+        self.listening = False
 
     def ready(self, now: float) -> list[Step]:
         """Finished passes, events about tools and refusals, in order."""
@@ -201,6 +210,7 @@ class Assembler:
         position = program.count_pass(begun.tool)
         operation, per_part = begun.event.operation or position, program.per_part.get(begun.tool)
         self.steps.append(finished := FoundPass(begun.tool, at, begun.event, reasons, operation, per_part))
+        finished.outages = self.state.outages
         return finished
 
     def _tell(self, mark: Mark, era: int) -> None:
@@ -213,7 +223,7 @@ class Assembler:
         # One whose time ran out applies now, not at a sample that may never come.
         present = max(self.stream.newest, state.last_start + 1)
         sample = {-1: mark.sample, 0: min(mark.sample, present), 1: present}[era]
-        self.steps.append(ToolEvent(tool, (state.restarts + min(era, 0), sample), event))
+        self.steps.append(ToolEvent(tool, (state.restarts + min(era, 0), sample), event, state.outages))
 
     def _restart(self, frames: list[Frame], now: float) -> None:
         """Settle what belongs to the old counter, and carry the rest over to the new one."""

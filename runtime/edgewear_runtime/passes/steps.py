@@ -40,6 +40,7 @@ class FoundPass:
     length: int = 0  # of the whole pass, without its feed holds
     channels: tuple[str, ...] = ()
     rate_hz: float | None = None
+    outages: int = 0  # the machine's outages so far, in which passes may have been missed
 
 
 @dataclass
@@ -49,6 +50,7 @@ class ToolEvent:
     tool: str
     at: Position
     event: Event
+    outages: int = 0  # as in FoundPass
 
 
 class OpenPass(msgspec.Struct):

@@ -30,6 +30,7 @@ class Progress(msgspec.Struct):
     earlier_stream: str | None = None
     newest: int | None = None
     restarts: int = 0
+    outages: int = 0  # in which passes may have been missed
     cut_until: int = 0  # the end of the last pass
     last_start: int = -1
     unclaimed: list[Span] = []  # the last samples of old counters, which late events may still refer to
