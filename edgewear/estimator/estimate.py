@@ -8,6 +8,8 @@ from edgewear.estimator.quality import Quality
 
 Cause = Literal["pass", "replacement", "measurement"]
 State = Literal["ok", "warning", "replace", "unknown"]
+Basis = Literal["count", "load", "model"]
+Alarm = Literal["no_load", "overload"]
 
 
 class Estimate(msgspec.Struct, kw_only=True, rename={"number": "pass"}):
@@ -31,3 +33,11 @@ class Estimate(msgspec.Struct, kw_only=True, rename={"number": "pass"}):
     reasons: tuple[str, ...] = ()
     model: str = ""
     simulated: bool = False  # the model was trained on simulated tools
+    basis: Basis = "model"  # what the advice rests on
+    note: str | None = None  # a plain sentence or two on why it rests on that
+    load_rise: float | None = None  # since the tool was new, like cut with like: 0.23 is 23%
+    alarm: Alarm | None = None
+    measure_now: bool | None = None  # a measurement now would probably let the tool run longer
+    cutting_s: float | None = None  # in this life
+    cutting_left_s: float | None = None
+    parts: int | None = None  # that this tool has cut in this life

@@ -35,7 +35,7 @@ def test_the_schemas_have_the_fields_of_the_code():
         for name, rule in found["properties"].items():
             if "enum" in rule:
                 generated = msgspec.json.schema(fields[name])
-                assert set(rule["enum"]) == set(generated.get("anyOf", [generated])[0]["enum"])
+                assert set(rule["enum"]) - {None} == set(generated.get("anyOf", [generated])[0]["enum"])
 
 
 @pytest.mark.parametrize(
