@@ -5,7 +5,7 @@ import math
 from edgewear.backends import open_backend
 from edgewear.bundle import Bundle
 from edgewear.dataset.lives import Dataset
-from edgewear.dataset.observing import ObservedLife, observe
+from edgewear.dataset.observing import ObservedLife, observe_for
 from edgewear.estimator import Estimator
 from edgewear.estimator.estimate import Estimate
 
@@ -15,7 +15,7 @@ def predict(
 ) -> list[Estimate]:
     """One estimate for each pass of each tool. Labels are used only if `measure_every` is given."""
     estimator = Estimator(bundle.spec, open_backend(bundle, "onnxruntime").run, bundle.id, limit_um)
-    lives = observe(dataset, bundle.spec.sensing)
+    lives = observe_for(bundle.spec, dataset)
     return [estimate for life in lives for estimate in follow(estimator, life, measure_every)]
 
 

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
-import numpy as np
 
+from edgewear.output.archive import pack_array, unpack_array
 from edgewear.sensing import Observation
 
 MOST_BYTES = 1 << 30
@@ -54,11 +54,13 @@ class Cache:
             if hashlib.sha256(data[DIGEST_BYTES:]).digest() == data[:DIGEST_BYTES]:
                 with suppress(OSError):
                     os.utime(entry)
-                return msgspec.msgpack.decode(data[DIGEST_BYTES:], type=Observation | None, dec_hook=_array)
+                return msgspec.msgpack.decode(
+                    data[DIGEST_BYTES:], type=Observation | None, dec_hook=unpack_array
+                )
         observation = measure()
         with suppress(OSError):
             if self._entry(file, part) == entry:  # else the file was still being recorded
-                data = msgspec.msgpack.encode(observation, enc_hook=_plain)
+                data = msgspec.msgpack.encode(observation, enc_hook=pack_array)
                 self.folder.mkdir(parents=True, exist_ok=True)
                 entry.write_bytes(hashlib.sha256(data).digest() + data)
         return observation
@@ -85,12 +87,3 @@ class Cache:
             return None  # the reader will word the complaint
         digest = hashlib.sha256(self.settings + self.contents[key] + repr([file.suffixes, part]).encode())
         return self.folder / f"{digest.hexdigest()[:32]}{SUFFIX}"
-
-
-def _plain(array: np.ndarray) -> tuple[str, tuple[int, ...], bytes]:
-    return array.dtype.str, array.shape, array.tobytes()
-
-
-def _array(_: type, plain: tuple[str, list[int], bytes]) -> np.ndarray:
-    dtype, shape, data = plain
-    return np.frombuffer(data, dtype).reshape(shape).copy()

@@ -11,10 +11,13 @@ from edgewear import parallel
 from edgewear.dataset.cache import Cache
 from edgewear.dataset.lives import Dataset, Pass
 from edgewear.errors import InputError
+from edgewear.estimator.idling import idling_in
+from edgewear.estimator.spec import Spec
 from edgewear.features import NAMES
 from edgewear.sensing import Cut, Observation, Sensing
+from edgewear.sensing.levels import Levels
 from edgewear.signals.names import name_key, unit_key
-from edgewear.signals.recording import match_channels
+from edgewear.signals.recording import match_channels, same_rate
 from edgewear.signals.window import Window
 
 
@@ -46,7 +49,19 @@ def require_recordings(dataset: Dataset) -> None:
         raise InputError(f"{dataset.path}: is a feature table, and this model reads raw waveforms")
 
 
-def observe(dataset: Dataset, sensing: Sensing, scheduler: str | None = None) -> list[ObservedLife]:
+def observe_for(spec: Spec, dataset: Dataset) -> list[ObservedLife]:
+    """Every pass as the service would hand it to this model."""
+
+    def judged(cut: Cut) -> Cut:
+        return replace(cut, reasons=cut.reasons + idling_in(spec, cut.observation))
+
+    lives = observe(dataset, spec.sensing, levels=spec.levels)
+    return [replace(life, cuts=list(map(judged, life.cuts))) for life in lives]
+
+
+def observe(
+    dataset: Dataset, sensing: Sensing, scheduler: str | None = None, levels: Levels | None = None
+) -> list[ObservedLife]:
     """Measure every pass as `sensing` says, or explain why this set cannot give that."""
     if sensing.segment:
         require_recordings(dataset)
@@ -58,7 +73,7 @@ def observe(dataset: Dataset, sensing: Sensing, scheduler: str | None = None) ->
         cells = np.ix_(rows, _table_columns(dataset, sensing))
         observations = iter([Observation(np.asarray(each.features)[cells]) for each in passes])
     else:
-        observations = iter(_observe_recordings(dataset, sensing, rows, passes, scheduler))
+        observations = iter(_observe_recordings(dataset, sensing, levels, rows, passes, scheduler))
 
     def cut(of: Pass) -> Cut:
         seen = next(observations)
@@ -76,7 +91,7 @@ def observe(dataset: Dataset, sensing: Sensing, scheduler: str | None = None) ->
 
 
 def _require_alike(has: Sensing, needs: Sensing, path: Path) -> None:
-    if has.rate_hz and needs.rate_hz and abs(has.rate_hz / needs.rate_hz - 1) > 1e-3:
+    if has.rate_hz and needs.rate_hz and not same_rate(has.rate_hz, needs.rate_hz):
         raise InputError(f"{path}: is sampled at {has.rate_hz:g} Hz; the model needs {needs.rate_hz:g} Hz")
     units = {name_key(channel): unit for channel, unit in has.units}
     for channel, unit in needs.units:
@@ -86,14 +101,19 @@ def _require_alike(has: Sensing, needs: Sensing, path: Path) -> None:
 
 
 def _observe_recordings(
-    dataset: Dataset, sensing: Sensing, rows: list[int], passes: list[Pass], scheduler: str | None
+    dataset: Dataset,
+    sensing: Sensing,
+    levels: Levels | None,
+    rows: list[int],
+    passes: list[Pass],
+    scheduler: str | None,
 ) -> list[Observation | None]:
     """One recording at a time is held, in each process."""
     dataset = replace(dataset, lives=())  # what is left says how a file is read, and is quick to send
-    cache = Cache.open([replace(dataset, path=Path()), sensing])
+    cache = Cache.open([replace(dataset, path=Path()), sensing, levels])
     if scheduler:  # its workers have working folders of their own
         passes = [replace(each, file=each.file and each.file.absolute()) for each in passes]
-    work = partial(_observe_recording, dataset, sensing, rows, cache)
+    work = partial(_observe_recording, dataset, sensing, levels, rows, cache)
     observations = parallel.run(work, passes, "features", scheduler)
     if cache:
         cache.trim()
@@ -101,13 +121,13 @@ def _observe_recordings(
 
 
 def _observe_recording(
-    dataset: Dataset, sensing: Sensing, rows: list[int], cache: Cache | None, of: Pass
+    dataset: Dataset, sensing: Sensing, levels: Levels | None, rows: list[int], cache: Cache | None, of: Pass
 ) -> Observation | None:
     def measure() -> Observation | None:
         recording = dataset.recording(of, sensing.window)
         if Window.parse(sensing.window).of(recording.length).stop > recording.length:
             return None
-        return sensing.observe_window(recording.samples[rows], recording.length)
+        return sensing.observe_window(recording.samples[rows], recording.length, levels)
 
     if not (cache and of.file):
         return measure()

@@ -7,8 +7,7 @@ from functools import cache
 import numpy as np
 
 from edgewear.errors import InputError
-from edgewear.features import fourier, kernels
-from edgewear.features.kernels import BANDS, MAX, MEDIAN, MIN, NAMES, PINNED, SPECTRUM
+from edgewear.features.names import BANDS, NAMES, SPECTRUM
 
 FFT_LANES = 4  # the library FFT transforms this many rows for about the price of one and a half
 GROUP_SAMPLES = 1 << 18  # longer passes go a few channels at a time, to bound the working memory
@@ -28,6 +27,9 @@ def measure(
     samples: np.ndarray, rate_hz: float, wavelet: str, names: Collection[str]
 ) -> tuple[np.ndarray, np.ndarray]:
     """As `extract`, and also the share of each channel's samples that sit pinned at an extreme."""
+    from edgewear.features import fourier, kernels  # Numba and SciPy cost 100 MB, so only once needed
+    from edgewear.features.kernels import MAX, MEDIAN, MIN, PINNED
+
     samples = np.asarray(samples)
     if samples.ndim != 2 or not samples.size:
         raise InputError(f"features need an array of channels x samples, not one of shape {samples.shape}")

@@ -12,17 +12,7 @@ import numba
 import numba.extending
 import numpy as np
 
-TIME = (
-    "mean_abs", "max", "min", "rms", "median", "range", "variance",
-    "root_amplitude", "third_moment", "fourth_moment", "zero_crossings", "energy",
-)  # fmt: skip
-SHAPE = ("shape_factor", "impulse_factor", "crest_factor", "clearance_factor", "skewness", "kurtosis")
-SPECTRUM = (
-    "center_frequency", "mean_square_frequency", "rms_frequency", "frequency_variance",
-    "spectral_centroid", "spectral_bandwidth", "spectral_flatness", "peak_frequency",
-)  # fmt: skip
-BANDS = tuple(f"band_{i}" for i in range(8))
-NAMES = TIME + SHAPE + SPECTRUM + BANDS
+from edgewear.features.names import BANDS, NAMES, SPECTRUM
 
 MAX, MIN, MEDIAN, RANGE, VARIANCE = map(NAMES.index, ("max", "min", "median", "range", "variance"))
 FIRST_SPECTRUM, FIRST_BAND = NAMES.index(SPECTRUM[0]), NAMES.index(BANDS[0])

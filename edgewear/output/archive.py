@@ -69,6 +69,17 @@ def _unpack(archive: zipfile.ZipFile, name: str) -> bytes:
         return file.read(member.file_size)
 
 
+def pack_array(array: np.ndarray) -> tuple[str, tuple[int, ...], bytes]:
+    """An `enc_hook` for msgspec. State files hold arrays in this form."""
+    return array.dtype.str, array.shape, array.tobytes()
+
+
+def unpack_array(_: type, packed: tuple[str, list[int], bytes]) -> np.ndarray:
+    """The `dec_hook` that undoes `pack_array`."""
+    dtype, shape, data = packed
+    return np.frombuffer(data, dtype).reshape(shape).copy()
+
+
 def pack_arrays(arrays: dict[str, np.ndarray]) -> bytes:
     buffer = io.BytesIO()
     np.savez(buffer, **arrays)  # type: ignore[arg-type]

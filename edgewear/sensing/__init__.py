@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 
 from edgewear import features
+from edgewear.sensing.levels import Levels
 from edgewear.signals.window import Window
 
 FEWEST_SAMPLES = 16  # in a window; fewer say nothing about a cut
@@ -20,6 +21,8 @@ class Observation:
     pinned: np.ndarray | None = None  # per channel, the share of samples stuck at the peak
     samples: int | None = None  # in the whole pass; None from a feature table
     waveform: np.ndarray | None = None  # channels x samples, for the models that read one
+    idle: bool = False  # the level that tells cutting from idling never rose
+    held: bool = False  # a feed hold that nobody announced was found, and left out
 
 
 @dataclass(frozen=True)
@@ -50,16 +53,24 @@ class Sensing(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         span = Window.parse(self.window).of(length)
         return self.observe_window(samples[:, span], length) if span.stop <= length else None
 
-    def observe_window(self, window: np.ndarray, pass_samples: int) -> Observation | None:
-        """As `observe`, for a caller that kept only the window."""
-        if window.shape[1] < FEWEST_SAMPLES:
-            return None
+    def observe_window(
+        self, window: np.ndarray, pass_samples: int, levels: Levels | None = None
+    ) -> Observation | None:
+        """As `observe`, for a caller that kept only the window. With levels, idling is looked for."""
         # Streams carry float32. Rounding files the same way gives both the very same estimates.
         with np.errstate(over="ignore"):
             window = window.astype(np.float32, copy=False)
+        idle, moving = False, None
+        if levels:
+            signal = window[self.channels.index(levels.channel)]
+            idle, moving = levels.only_idles(signal), levels.between_holds(signal, pass_samples)
+        if moving is not None:
+            window = window[:, moving]
+        if window.shape[1] < FEWEST_SAMPLES:
+            return None
         values, pinned = features.measure(window, self.rate_hz or 1.0, self.wavelet, self.features)
         waveform = mean_of_segments(window, self.segment) if self.segment else None
-        return Observation(values, pinned, pass_samples, waveform)
+        return Observation(values, pinned, pass_samples, waveform, idle, moving is not None)
 
 
 def mean_of_segments(window: np.ndarray, most_samples: int) -> np.ndarray:

@@ -12,7 +12,7 @@ from edgewear.dataset.layouts.settings import Settings
 from edgewear.dataset.layouts.wear import WearColumns, is_wear
 from edgewear.dataset.lives import ENDINGS, Dataset, Life, Pass
 from edgewear.errors import InputError
-from edgewear.features.kernels import NAMES
+from edgewear.features import NAMES
 from edgewear.readers.text.numbers import is_number
 from edgewear.readers.text.rows import Row
 from edgewear.readers.text.sheet import Sheet, is_nothing, read_sheets
