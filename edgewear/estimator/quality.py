@@ -41,6 +41,7 @@ REASONS = {
     "outlier_pass": Reason("degraded", "This pass disagrees with those before it"),
     "possible_unreported_replacement": Reason("degraded", "The tool reads as new: was it replaced?"),
     "age_unknown": Reason("degraded", "The tool was first seen in mid-life, so its age is unknown"),
+    "age_in_doubt": Reason("degraded", "The count of passes may be wrong"),
     "uncalibrated": Reason("degraded", "The model has no calibrated interval"),
     "retrain_needed": Reason(
         "degraded", "Retrain the model: it misses measurements by more than it promised"

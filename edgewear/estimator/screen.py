@@ -3,13 +3,15 @@
 import math
 from functools import cached_property
 from statistics import median
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
+from edgewear.estimator.age import Showed
 from edgewear.estimator.conditions import Conditions
-from edgewear.estimator.encoders.base import Memory
-from edgewear.estimator.encoders.start import MISSING, MOST_KEYS, at_start
+from edgewear.estimator.encoders.start import MOST_OPERATIONS, Packed, Starts
+from edgewear.estimator.quality import worst
 from edgewear.sensing import Cut, Observation, Sensing
 
 # Features that say how strong a signal is, best first, each with the power that makes it an amplitude.
@@ -19,11 +21,12 @@ SHAPES = ("kurtosis", "center_frequency")
 CORRUPT = math.log(1000)  # above the typical strength
 SPIKES = math.log(100)  # above the typical kurtosis: a recording of a few spikes and nothing else
 DEAD, AIR = math.log(20), math.log(4)  # below a quiet training pass: on one channel, and on all
+FLAT = math.log(1e6)  # the same, where not even a sensor's noise is left
 UNFAMILIAR = math.log(2)  # outside all that training showed
 OTHER_GAIN = math.log(1.4)  # the same for most channels of a new tool together, which differ less by chance
 OTHER_LENGTH = 3  # times shorter or longer than any training pass
 CLIPPED_SHARE, CLIPPED_SAMPLES = 0.01, 8
-AGED, RENEWED, RENEWED_PASSES = 0.3, 0.25, 3  # see `Screen.reads_new`
+AGED, RENEWED, RENEWED_PASSES = 0.3, 0.25, 3  # see `Watch.reads_new`
 
 
 def signature(sensing: Sensing, seen: Observation) -> np.ndarray:
@@ -45,20 +48,49 @@ def gain(excess: np.ndarray) -> float:
     return median(excess[~np.isnan(excess)].tolist() or [0.0])
 
 
-def leap(strength: np.ndarray, operation: str | None, memory: Memory) -> float:
-    """The log gain between a pass and the nearer of the two like it before. Remembers this one."""
-    key = f"recent/{operation or ''}"
-    recent = np.reshape(memory.get(key, []), (-1, len(strength)))
-    if key in memory or len(memory) < MOST_KEYS:
-        memory[key] = [*recent[-1:].ravel().tolist(), *np.nan_to_num(strength, nan=MISSING).tolist()]
-    steps = strength - np.where(recent < MISSING, recent, np.nan)
-    return min((abs(gain(step)) for step in steps), default=0.0)
+class Watch(msgspec.Struct):
+    """What the screen keeps of a life's earlier passes."""
+
+    starts: Starts = msgspec.field(default_factory=Starts)
+    recent: dict[str, Packed] = {}  # by operation, the strengths of its last two passes
+    gains: list[float] = []
+    peak: float = 0.0
+    aged: list[float] = []
+    renewed: bool = False
+
+    def leap(self, strength: np.ndarray, operation: str) -> float:
+        """The log gain between a pass and the nearer of the two like it before. Remembers this one."""
+        recent = np.frombuffer(self.recent.get(operation, b"")).reshape(-1, len(strength))
+        if operation in self.recent or len(self.recent) < MOST_OPERATIONS:
+            self.recent[operation] = recent[-1:].tobytes() + strength.tobytes()
+        return min((abs(gain(step)) for step in strength - recent), default=0.0)
+
+    def reads_new(self, aged: float) -> bool:
+        """Whether signals that had clearly aged went most of the way back, and stayed for a few passes.
+
+        Once that has happened it holds: the new tool will age too, but its count of passes stays wrong.
+        """
+        if not self.renewed:
+            self.aged = [*self.aged, aged][-RENEWED_PASSES:]
+            self.renewed = self.peak > AGED and max(self.aged) < RENEWED * self.peak
+            self.peak = max(self.peak, min(self.aged))
+        return self.renewed
+
+    def settle(self) -> None:
+        """A measurement has shown what the tool is really like."""
+        self.peak, self.aged, self.renewed = 0.0, [], False
 
 
 def clipped(seen: Observation) -> np.ndarray:
     if seen.pinned is None or not seen.samples:
         return np.zeros(len(seen.features), bool)
     return seen.pinned > max(CLIPPED_SHARE, CLIPPED_SAMPLES / seen.samples)
+
+
+class Look(NamedTuple):
+    reasons: list[str]
+    showed: Showed
+    marks: np.ndarray | None  # the signature, where the pass can be used
 
 
 class Screen(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True):
@@ -84,8 +116,16 @@ class Screen(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True)
         fields = (self.typical, self.quiet, self.low, self.high, self.new, self.ageing)
         return [np.array(field, float) for field in fields]
 
-    def fault(self, marks: np.ndarray) -> str | None:
-        """Why a pass with this signature cannot be used at all, if it cannot."""
+    def first_look(self, sensing: Sensing, cut: Cut) -> Look:
+        """What can be said of a pass alone, with no memory of the life."""
+        reasons, marks = list(cut.reasons), cut.observation and signature(sensing, cut.observation)
+        if worst(reasons) != "bad" and (fault := "pass_too_short" if marks is None else self._fault(marks)):
+            reasons.append(fault)
+        flat = marks is not None and (marks[0] < self._arrays[1] - FLAT).all()
+        showed: Showed = "cut" if "no_cut" not in reasons else "flat" if flat else "air"
+        return Look(reasons, showed, None if worst(reasons) == "bad" else marks)
+
+    def _fault(self, marks: np.ndarray) -> str | None:
         typical, quiet = self._arrays[:2]
         if not np.isfinite(marks[0]).all():
             return "not_finite"
@@ -97,24 +137,21 @@ class Screen(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True)
         return marks[0] < self._arrays[1] - DEAD
 
     def check(
-        self, sensing: Sensing, cut: Cut, memory: Memory, from_new: bool
+        self, sensing: Sensing, cut: Cut, marks: np.ndarray, watch: Watch, from_new: bool
     ) -> tuple[list[str], np.ndarray]:
-        """The reasons to doubt an observed cut, and which channels are dead."""
+        """The reasons to doubt a usable cut, and which channels are dead."""
         assert cut.observation
-        marks = signature(sensing, cut.observation)
         dead = self.dead(marks)
-        if fault := self.fault(marks):
-            return [fault], dead
         low, high, new, ageing = self._arrays[2:]
         strength = np.where(dead, np.nan, marks[0])
         reasons = self.conditions.doubts(cut.conditions)
-        if leap(strength, cut.operation, memory) > self.leap:
+        if watch.leap(strength, cut.operation or "") > self.leap:
             reasons.append("outlier_pass")
-        start = at_start(strength, cut.operation, memory)
+        start = watch.starts.add(strength, cut.operation or "")
         unfamiliar = ((marks < low - UNFAMILIAR) | (marks > high + UNFAMILIAR)).any(axis=0)
         if from_new:  # a wrong gain shows from the first passes, though a worn tool might read as high
             unfamiliar |= (start < new[0] - UNFAMILIAR) | (start > new[2] + UNFAMILIAR)
-            unfamiliar |= self._has_other_gain(strength - new[1], cut, memory)
+            unfamiliar |= self._has_other_gain(strength - new[1], cut, watch.gains)
 
         for reason, channels, excused in (
             ("dead_channel", dead, self.often_dead),
@@ -127,7 +164,7 @@ class Screen(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True)
         if self.operations and (cut.operation or "") not in self.operations:
             reasons.append("unfamiliar_operation")
         aged = float(np.nansum(ageing * (strength - start)))
-        if not dead[ageing != 0].any() and self.reads_new(aged, memory):
+        if not dead[ageing != 0].any() and watch.reads_new(aged):
             reasons.append("possible_unreported_replacement")
         return reasons, dead
 
@@ -136,8 +173,7 @@ class Screen(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True)
             return False
         return not self.lengths[0] / OTHER_LENGTH <= samples <= self.lengths[1] * OTHER_LENGTH
 
-    def _has_other_gain(self, excess: np.ndarray, cut: Cut, memory: Memory) -> bool:
-        gains = memory.setdefault("gains", [])
+    def _has_other_gain(self, excess: np.ndarray, cut: Cut, gains: list[float]) -> bool:
         if len(gains) < len(self.gains):
             load = float(np.dot(self.loads, self.conditions.vector(cut.conditions)))
             if math.isnan(load):  # a condition is unknown, and has a reason of its own
@@ -145,23 +181,3 @@ class Screen(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True)
             gains.append(gain(excess) - load)
         least, most = self.gains[min(len(gains), len(self.gains)) - 1]
         return not least - OTHER_GAIN <= median(gains) <= most + OTHER_GAIN
-
-    @staticmethod
-    def reads_new(aged: float, memory: Memory) -> bool:
-        """Whether signals that had clearly aged went most of the way back, and stayed for a few passes.
-
-        Once that has happened it holds: the new tool will age too, but its count of passes stays wrong.
-        """
-        peak, *recent = memory.get("aged", [0.0])
-        if "renewed" not in memory:
-            recent = [*recent, aged][-RENEWED_PASSES:]
-            memory["aged"] = [max(peak, min(recent)), *recent]
-            if peak > AGED and max(recent) < RENEWED * peak:
-                memory["renewed"] = []
-        return "renewed" in memory
-
-    @staticmethod
-    def settle(memory: Memory) -> None:
-        """A measurement has shown what the tool is really like."""
-        memory.pop("aged", None)
-        memory.pop("renewed", None)

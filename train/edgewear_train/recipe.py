@@ -16,13 +16,14 @@ from edgewear.sensing import Cut, Sensing
 
 @dataclass(frozen=True)
 class TrainingLife:
-    """The usable cuts of one tool."""
+    """The usable cuts of one tool, each numbered by its age."""
 
     tool: str
     cuts: list[Cut]
     dead: np.ndarray  # cuts x channels
     target: np.ndarray  # per cut: wear in um, or passes left; NaN where unknown
     length: float | None = None  # of the whole life in passes, where the target is passes left
+    from_new: bool = True
 
     @property
     def numbers(self) -> np.ndarray:
@@ -30,7 +31,7 @@ class TrainingLife:
 
     def encode(self, encoder: Encoder) -> np.ndarray:
         """The network's inputs, cuts first, just as the service would make them."""
-        memory: Memory = {}
+        memory = Memory(self.from_new)
         return np.stack([encoder.encode(*each, memory) for each in zip(self.cuts, self.dead, strict=True)])
 
 

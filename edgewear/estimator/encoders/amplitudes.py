@@ -6,8 +6,8 @@ import msgspec
 import numpy as np
 
 from edgewear.estimator.conditions import Conditions
-from edgewear.estimator.encoders.base import AGE_UNKNOWN, START_UNSEEN, Encoder, Memory
-from edgewear.estimator.encoders.start import MOST_KEYS, at_start
+from edgewear.estimator.encoders.base import Encoder, Memory
+from edgewear.estimator.encoders.start import MOST_OPERATIONS
 from edgewear.sensing import Cut
 
 ALIKE = 0.2  # two operations are the same cut if most of their log amplitudes are this close
@@ -37,13 +37,13 @@ class Views(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True):
     def vector(self, cut: Cut, dead: np.ndarray, memory: Memory) -> np.ndarray:
         powers, new = self._arrays
         operation, level = self._like_with_like(cut.operation or "", self.level(cut, dead), memory)
-        start = at_start(level, operation, memory) - new[operation]
+        start = memory.starts.add(level, operation) - new[operation]
         level = level - new[operation]
-        if START_UNSEEN in memory:
+        if not memory.from_new:
             start[:] = np.nan
         amplitude, start_amplitude = np.exp(np.where(powers > 0, [level, start], np.nan).clip(None, 20))
 
-        age = np.nan if AGE_UNKNOWN in memory else cut.number or 1
+        age = (cut.number or 1) if memory.age_known else np.nan
         conditions = np.array(self.conditions.vector(cut.conditions))
         context = np.concatenate([[age, np.log(age)], conditions, age * _life_mean(conditions, memory)])
         return np.concatenate([level, amplitude, level - start, amplitude - start_amplitude, context])
@@ -53,19 +53,19 @@ class Views(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True):
 
         The tool wears little from one pass to the next, so the step on first meeting it is the operation's.
         """
-        new, key = self._arrays[1], f"step/{operation}"
+        new, given = self._arrays[1], operation
         if operation not in new:
             operation = min(new)
-            if key in memory:
-                step = np.array(memory[key])
+            if given in memory.steps:
+                step = np.frombuffer(memory.steps[given])
             else:
-                step = np.nan_to_num(level - new[operation] - memory.get("last", 0.0))
-                if np.quantile(np.abs(step), 0.75) < ALIKE or (operation == "" and "last" not in memory):
+                step = np.nan_to_num(level - new[operation] - np.frombuffer(memory.last or bytes(8)))
+                if np.quantile(np.abs(step), 0.75) < ALIKE or (operation == "" and not memory.last):
                     step[:] = 0
-                if len(memory) < MOST_KEYS:
-                    memory[key] = step.tolist()
+                if len(memory.steps) < MOST_OPERATIONS:
+                    memory.steps[given] = step.tobytes()
             level = level - step
-        memory["last"] = np.nan_to_num(level - new[operation]).tolist()
+        memory.last = np.nan_to_num(level - new[operation]).tobytes()
         return operation, level
 
 
@@ -73,10 +73,10 @@ def _life_mean(values: np.ndarray, memory: Memory) -> np.ndarray:
     """The mean of each value over the passes that gave it."""
     if not len(values):
         return values
-    total, count = np.reshape(memory.get("conditions", [0.0] * 2 * len(values)), (2, -1))
+    total, count = np.reshape(np.frombuffer(memory.conditions or bytes(16 * len(values))), (2, -1))
     known = np.isfinite(values)
     total, count = total + np.where(known, values, 0), count + known
-    memory["conditions"] = [*total.tolist(), *count.tolist()]
+    memory.conditions = total.tobytes() + count.tobytes()
     return total / np.where(count > 0, count, np.nan)
 
 

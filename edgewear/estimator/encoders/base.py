@@ -3,12 +3,19 @@
 import msgspec
 import numpy as np
 
+from edgewear.estimator.encoders.start import Packed, Starts
 from edgewear.sensing import Cut
 
-Memory = dict[str, list[float]]  # what an encoder keeps of a life's earlier passes; bounded in size
-# Keys that the estimator sets in a memory, for the encoders that can do without what they name:
-AGE_UNKNOWN = "age unknown"  # pass numbers count only from when the tool was first seen
-START_UNSEEN = "start unseen"  # the first passes in memory are not those of a new tool
+
+class Memory(msgspec.Struct):
+    """What an encoder keeps of a life's earlier passes. Bounded in size."""
+
+    from_new: bool = True  # the first passes that it saw were those of a new tool
+    age_known: bool = True
+    starts: Starts = msgspec.field(default_factory=Starts)
+    steps: dict[str, Packed] = {}  # from each operation that training did not have, to one that it had
+    last: Packed = b""  # the levels of the pass before, against those of new training tools
+    conditions: Packed = b""  # the sum of each, and then how many passes gave it
 
 
 class Encoder(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field="kind"):

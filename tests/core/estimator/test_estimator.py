@@ -7,8 +7,11 @@ import msgspec
 import numpy as np
 import pytest
 
+from edgewear import predict
+from edgewear.dataset.observing import observe
 from edgewear.estimator import Estimator, LifeState
 from edgewear.sensing import Cut
+from edgewear_train import fitting
 from edgewear_train.fitting import train
 from edgewear_train.model import torch_run
 from edgewear_train.recipe import Options
@@ -112,7 +115,6 @@ def test_the_other_channels_stand_in_for_a_dead_one(estimator, passes, truth, ro
     [
         (lambda x: x * 1e20, "corrupt_signal"),
         (lambda x: x * np.nan, "not_finite"),
-        (lambda x: x * 0.01, "no_cut"),
         (lambda x: x[:, :2], "pass_too_short"),
     ],
 )
@@ -129,6 +131,56 @@ def test_one_wild_pass_barely_moves_any_estimate(estimator, passes, position, ga
     estimates = follow(estimator, [each * (gain if i == position else 1) for i, each in enumerate(passes)])
     assert "outlier_pass" in estimates[position].reasons and estimates[position + 1].quality == "good"
     assert np.abs(wear(estimates) - wear(follow(estimator, passes))).max() < 8
+
+
+def test_a_lone_air_cut_is_numbered_but_wears_nothing(estimator, passes):
+    *_, before, air, after = follow(estimator, [*passes[:9], passes[9] / 100, passes[9]])
+    assert (air.number, air.reasons, air.wear_um) == (10, ("no_cut",), before.wear_um)
+    assert after == msgspec.structs.replace(follow(estimator, passes[:10])[-1], number=11)
+
+
+@pytest.mark.parametrize("silence", [[0.01, 0.01], [0.01] * 5, [0]])
+@pytest.mark.parametrize("settled_by", ["number", "measurement"])
+def test_unplugged_sensors_age_the_tool_and_put_its_age_in_doubt(estimator, passes, silence, settled_by):
+    life, cuts = estimator.new_life(), 6 + len(silence)
+    last = follow(estimator, [*passes[:5], *(passes[5] * each for each in silence), passes[cuts - 1]], life)[
+        -1
+    ]
+    assert life.age.cuts == cuts and "age_in_doubt" in last.reasons
+    if settled_by == "measurement":
+        estimator.after_measurement(life, last.wear_um)
+    [then] = follow(estimator, [passes[cuts]], life, number=cuts + 1 if settled_by == "number" else None)
+    assert "age_in_doubt" not in then.reasons
+
+
+def test_a_tool_stands_as_the_present_limit_says(estimator, passes):
+    life = estimator.new_life()
+    last = follow(estimator, passes, life)[-1]
+    assert estimator.standing(life) == last and last.state == "replace"
+    assert Estimator(estimator.spec, estimator.run, "a", limit_um=600).standing(life).state == "ok"
+
+
+def test_a_life_may_begin_with_passes_behind_it(estimator, passes):
+    life = estimator.new_life(passes=14)
+    assert estimator.after_replacement(life).wear_um > estimator.standing(estimator.new_life()).wear_um
+    assert follow(estimator, passes[14:15], life)[0].number == 15
+
+
+def test_training_encodes_a_life_as_serving_does(simulated, monkeypatch):
+    """One life is first recorded at pass 13, and another has an air cut."""
+    late = replace(simulated.lives[0], passes=simulated.lives[0].passes[12:])
+    task = fitting.plan(replace(simulated, lives=(late, *simulated.lives[1:3])), "ridge", Options())
+    lives, fitted = observe(task.dataset, task.sensing), []
+    air = task.sensing.observe(simulated.recording(simulated.lives[1].passes[4]).samples / 100)
+    lives[1].cuts[4] = replace(lives[1].cuts[4], observation=air)
+    fit = task.recipe.fit
+    monkeypatch.setattr(task.recipe, "fit", lambda lives, *rest: fitted.extend(lives) or fit(lives, *rest))
+    spec = fitting.fit(task, lives).spec
+    for life, trained in zip(lives, fitted, strict=True):
+        served = []
+        predict.follow(Estimator(spec, lambda inputs, served=served: served.append(inputs) or inputs), life)
+        np.testing.assert_allclose(np.concatenate(served), trained.encode(spec.encoder), atol=1e-5)
+    assert [life.from_new for life in fitted] == [False, True, True] and fitted[1].numbers[4] == 5
 
 
 def test_a_pass_of_quite_another_length_is_not_good(estimator, passes):

@@ -79,7 +79,7 @@ def test_min_max_takes_the_training_range_and_length():
 
     encoder = MinMax.fitted([cut(200, 2), cut(300, 4), cut(900, 6)])
     for samples in (5, 300, 5000):
-        np.testing.assert_array_equal(encoder.encode(cut(samples, 5), None, {}), np.full((1, 300), 0.75))
+        np.testing.assert_array_equal(encoder.encode(cut(samples, 5), None, None), np.full((1, 300), 0.75))
 
 
 def test_z_scores_pass_over_what_is_dead_unknown_or_constant():

@@ -11,14 +11,15 @@ from edgewear.dataset.learn_levels import learn_levels
 from edgewear.dataset.lives import Dataset
 from edgewear.dataset.observing import ObservedLife, available, observe
 from edgewear.errors import InputError
+from edgewear.estimator.age import Age, is_new
 from edgewear.estimator.quality import in_words
-from edgewear.estimator.screen import Screen, signature
+from edgewear.estimator.screen import Look, Screen
 from edgewear.estimator.spec import Promise, Spec
 from edgewear.output.console import note
 from edgewear.sensing import Sensing
 from edgewear.signals.recording import match_channels
 from edgewear_train.fitting.calibration import calibrate, plain_tracker, split
-from edgewear_train.fitting.familiarity import fault, keep_channels, learn_screen, rough_screen
+from edgewear_train.fitting.familiarity import keep_channels, learn_screen, rough_screen
 from edgewear_train.model import Model
 from edgewear_train.models.baselines import BASELINES
 from edgewear_train.models.catalog import find_recipe
@@ -26,6 +27,7 @@ from edgewear_train.models.lifetimes import (
     drawn_from_zero,
     labelled_when_new,
     labelled_when_old,
+    typical_life,
     whole_lengths,
 )
 from edgewear_train.recipe import Options, Reader, Recipe, TrainingLife
@@ -122,9 +124,9 @@ def name_corrupt_passes(task: Task, lives: list[ObservedLife]) -> None:
     screen = rough_screen(task.sensing, lives)
     for listed, life in zip(task.dataset.lives, lives, strict=True):
         for each, cut in zip(listed.passes, life.cuts, strict=True):
-            if screen and (reason := fault(screen, task.sensing, cut)):
+            if screen and (look := screen.first_look(task.sensing, cut)).marks is None:
                 where = each.file or f"{life.tool}, pass {each.number}"
-                note(f"{where}: left out of fitting. {in_words(reason)}.")
+                note(f"{where}: left out of fitting. {in_words(look.reasons[-1])}.")
 
 
 def _narrowed(sensing: Sensing, rows: list[int]) -> Sensing:
@@ -148,23 +150,35 @@ def _drop_idle_channels(
 def _training_lives(
     task: Task, sensing: Sensing, screen: Screen, lives: list[ObservedLife]
 ) -> list[TrainingLife]:
+    looks = [[screen.first_look(sensing, cut) for cut in life.cuts] for life in lives]
+    ages = list(map(_ages, lives, looks))
     lengths: list[float | None] = [None] * len(lives)
     if task.dataset.run_to_failure:
         worn = np.array([life.ended == "worn" for life in lives])
         if not worn.any():
             raise InputError(f"{task.dataset.path}: no training tool ended worn, so no whole life is known")
-        lengths = whole_lengths(np.array([life.numbers[-1] for life in lives]), worn).tolist()
+        lengths = whole_lengths(np.array([age[-1] for age in ages]), worn).tolist()
 
     usable = []
-    for life, length in zip(lives, lengths, strict=True):
-        kept = [index for index, cut in enumerate(life.cuts) if not fault(screen, sensing, cut)]
-        cuts, target = [life.cuts[i] for i in kept], (length - life.numbers if length else life.wear_um)[kept]
+    for life, seen, age, length in zip(lives, looks, ages, lengths, strict=True):
+        marks = {index: look.marks for index, look in enumerate(seen) if look.marks is not None}
+        target = (length - age if length else life.wear_um)[list(marks)]
         if not np.isnan(target).all():
-            dead = [screen.dead(signature(sensing, cut.observation)) for cut in cuts if cut.observation]
-            usable.append(TrainingLife(life.tool, cuts, np.array(dead), target, length))
+            cuts = [replace(life.cuts[index], number=int(age[index])) for index in marks]
+            dead = np.array(list(map(screen.dead, marks.values())))
+            usable.append(TrainingLife(life.tool, cuts, dead, target, length))
     if not usable:
         raise InputError(f"{task.dataset.path}: no usable pass of a training tool has a wear label")
-    return usable
+    typical = typical_life(usable)
+    return [replace(life, from_new=is_new(int(life.numbers[0]), typical)) for life in usable]
+
+
+def _ages(life: ObservedLife, looks: list[Look]) -> np.ndarray:
+    age, ages = Age(), []
+    for cut, look in zip(life.cuts, looks, strict=True):
+        age.advance(cut.number, look.showed)
+        ages.append(age.cuts)
+    return np.array(ages)
 
 
 def _usual_limit(lives: list[ObservedLife]) -> float:

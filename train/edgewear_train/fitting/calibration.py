@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from edgewear.estimator.spec import Promise
 from edgewear.estimator.tracker import Track, Tracker
 from edgewear_train.model import torch_run
-from edgewear_train.models.lifetimes import wear_curve
+from edgewear_train.models.lifetimes import typical_life, wear_curve
 from edgewear_train.recipe import Reader, TrainingLife
 
 Split = tuple[list[TrainingLife], list[TrainingLife]]  # lives to fit to, and lives held out
@@ -44,9 +44,8 @@ class HeldOut:
 
 def plain_tracker(lives: list[TrainingLife], tracked: bool) -> Tracker:
     """All that can be set without holding a tool out."""
-    life = float(np.median([life.length or life.numbers[-1] for life in lives]))
     floor = FLOOR * max(float(np.nanmean(np.concatenate([life.target for life in lives]))), 1e-3)
-    return Tracker(life, None if lives[0].length else wear_curve(lives), floor, tracked)
+    return Tracker(typical_life(lives), None if lives[0].length else wear_curve(lives), floor, tracked)
 
 
 def split(lives: list[TrainingLife], folds: int) -> list[Split]:

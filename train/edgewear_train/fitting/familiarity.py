@@ -10,9 +10,8 @@ import numpy as np
 
 from edgewear.dataset.observing import ObservedLife
 from edgewear.estimator.conditions import Conditions
-from edgewear.estimator.encoders.base import Memory
-from edgewear.estimator.encoders.start import START_PASSES, at_start
-from edgewear.estimator.screen import Screen, clipped, gain, leap, signature
+from edgewear.estimator.encoders.start import START_PASSES, Starts
+from edgewear.estimator.screen import Screen, Watch, clipped, gain, signature
 from edgewear.sensing import Cut, Sensing
 from edgewear.signals.window import Window
 from edgewear_train.models.ridge import ridge
@@ -37,10 +36,6 @@ def rough_screen(sensing: Sensing, lives: list[ObservedLife]) -> Screen | None:
         return Screen(
             _listed(np.nanmedian(marks, axis=0)), np.nanquantile(marks[:, 0], QUIET_SHARE, axis=0).tolist()
         )
-
-
-def fault(screen: Screen, sensing: Sensing, cut: Cut) -> str | None:
-    return screen.fault(signature(sensing, cut.observation)) if cut.observation else "pass_too_short"
 
 
 def learn_screen(rough: Screen, sensing: Sensing, lives: list[TrainingLife]) -> Screen:
@@ -82,14 +77,16 @@ def learn_screen(rough: Screen, sensing: Sensing, lives: list[TrainingLife]) -> 
 
 
 def _starts(life: TrainingLife, strengths: np.ndarray) -> np.ndarray:
-    memory: Memory = {}
+    starts = Starts()
     pairs = zip(strengths, life.cuts, strict=True)
-    return np.array([at_start(strength, cut.operation, memory) for strength, cut in pairs])
+    return np.array([starts.add(strength, cut.operation or "") for strength, cut in pairs])
 
 
 def _leaps(life: TrainingLife, strengths: np.ndarray) -> list[float]:
-    memory: Memory = {}
-    return [leap(strength, cut.operation, memory) for strength, cut in zip(strengths, life.cuts, strict=True)]
+    watch = Watch()
+    return [
+        watch.leap(strength, cut.operation or "") for strength, cut in zip(strengths, life.cuts, strict=True)
+    ]
 
 
 def _gains(

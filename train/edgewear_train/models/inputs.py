@@ -80,11 +80,11 @@ def _learn_views(lives: list[TrainingLife], sensing: Sensing) -> Views:
     negative = np.any([cut.observation.features < 0 for cut in cuts if cut.observation], axis=0)
     views = Views(np.where(negative, 0.0, powers).ravel().tolist(), {}, conditions)
     first: dict[str, dict[str, list[np.ndarray]]] = {}  # by operation, then by tool
-    for life in lives:
+    for life in sorted(lives, key=lambda life: not life.from_new):
         for cut, dead in zip(life.cuts, life.dead, strict=True):
-            levels = first.setdefault(cut.operation or "", {}).setdefault(life.tool, [])
-            if len(levels) < START_PASSES:
-                levels.append(views.level(cut, dead))
+            tools = first.setdefault(cut.operation or "", {})
+            if (life.from_new or not tools) and len(tools.setdefault(life.tool, [])) < START_PASSES:
+                tools[life.tool].append(views.level(cut, dead))
     new = {
         operation: np.nan_to_num(
             np.nanmean([np.median(each, axis=0) for each in tools.values()], axis=0)
@@ -95,5 +95,5 @@ def _learn_views(lives: list[TrainingLife], sensing: Sensing) -> Views:
 
 
 def _vectors(views: Views, life: TrainingLife) -> np.ndarray:
-    memory: Memory = {}
+    memory = Memory(life.from_new)
     return np.stack([views.vector(*each, memory) for each in zip(life.cuts, life.dead, strict=True)])

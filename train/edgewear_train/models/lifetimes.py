@@ -13,6 +13,10 @@ EARLY = 1 / 3  # of the longest life
 LEAST_RISE = 0.02  # of the mean rate, so that a plateau still has an age for each wear
 
 
+def typical_life(lives: list[TrainingLife]) -> float:
+    return float(np.median([life.length or life.numbers[-1] for life in lives]))
+
+
 def wear_curve(lives: list[TrainingLife]) -> Curve:
     """The tools' median wear at each age. A tool that stopped early goes on at its mean rate."""
     several = [(numbers, wear) for numbers, wear in _labels(lives) if len(wear) > 1]
