@@ -12,9 +12,9 @@ from datetime import datetime, timezone
 import msgspec
 import numpy as np
 
-from edgewear.estimator import LifeState
 from edgewear.estimator.estimate import Estimate
 from edgewear.estimator.screen import signature
+from edgewear.estimator.stored import decode_life
 from edgewear.sensing import Cut
 from edgewear_runtime.errors import Refusal
 from edgewear_runtime.passes.steps import FoundPass, ToolEvent
@@ -177,9 +177,7 @@ class Tool:
             state = estimator.new_life()
             estimate = estimator.after_replacement(state)
         else:
-            state = (
-                msgspec.msgpack.decode(before.state, type=LifeState) if before else estimator.new_life(False)
-            )
+            state = decode_life(before.state) if before else estimator.new_life(False)
             if cut is None:
                 estimate = estimator.after_measurement(state, entry.wear_um or 0.0)
             elif entry.sensing_id == self.model.sensing_id:
