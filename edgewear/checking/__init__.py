@@ -11,7 +11,7 @@ from edgewear.dataset import completed
 from edgewear.dataset.lives import Dataset, Life, Pass
 from edgewear.output.console import table
 
-MOST_SHOWN = 20  # findings of one kind
+MOST_SHOWN = 8  # findings of one kind
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ import numpy as np
 from edgewear.checking.survey import Survey
 from edgewear.dataset.lives import Dataset, Pass
 from edgewear.sensing import FEWEST_SAMPLES
+from edgewear.signals.names import listed
 from edgewear.signals.window import Window
 
 ABSURD = 100  # times the set's usual peak, or that many times less; wear itself spans about 20
@@ -30,7 +31,7 @@ class Finding:
     kind: str
     message: str
     passes: tuple[tuple[str, int], ...] = ()  # tool and number
-    severity: Literal["error", "warning"] = "warning"  # an error stops training
+    severity: Literal["error", "warning"] = "warning"  # an error is a pass or a set that cannot be read
 
 
 def find(dataset: Dataset, passes: list[Seen]) -> list[Finding]:
@@ -42,7 +43,7 @@ def find(dataset: Dataset, passes: list[Seen]) -> list[Finding]:
         passes = [each for each in passes if (each.tool, each.of.number) not in spoilt]
     for check in (_repeated, _odd, _flat, _clipped):
         findings += check(dataset, passes)
-    return [*findings, *_falling_wear(dataset), *_skipped(dataset), *_too_few(dataset)]
+    return [*findings, *_set_aside(dataset), *_falling_wear(dataset), *_skipped(dataset), *_too_few(dataset)]
 
 
 def _about(each: Seen, kind: str, cause: str, severity: Literal["error", "warning"] = "warning") -> Finding:
@@ -133,11 +134,22 @@ def _by_channel(
     for i, channel in enumerate(dataset.channels):
         if found := [each for each in passes if test(each.survey)[i]]:
             by_tool = groupby(found, lambda each: each.tool)
-            where = "; ".join(f"{tool} {_ranges(each.of.number for each in its)}" for tool, its in by_tool)
+            where = listed(
+                (f"{tool} ({_ranges(each.of.number for each in its)})" for tool, its in by_tool), 4
+            )
             where = found[0].name if len(found) == 1 else where
             at = f" at {abs(found[0].survey.rail[i]):.4g}" * (kind == "clipped")
             message = f"{channel} is {kind}{at} in {len(found)} of {len(passes)} passes: {where}"
             yield Finding(kind, message, tuple((each.tool, each.of.number) for each in found))
+
+
+def _set_aside(dataset: Dataset) -> Iterator[Finding]:
+    for life in dataset.lives:
+        for each in life.passes:
+            if each.wear_fault:
+                message = f"{each.wear_fault}; {life.tool} pass {each.number} counts as not measured"
+                yield Finding("bad measurement", message, ((life.tool, each.number),))
+    yield from (Finding("not a pass", note) for note in dataset.notes)
 
 
 def _falling_wear(dataset: Dataset) -> Iterator[Finding]:
@@ -155,7 +167,10 @@ def _skipped(dataset: Dataset) -> Iterator[Finding]:
         if gaps := [
             _span(before + 1, after - 1) for before, after in pairwise(numbers) if after > before + 1
         ]:
-            message = f"{life.tool}: skips pass {', '.join(gaps)}; skipped passes still age the tool"
+            message = (
+                f"{life.tool}: skips {numbers[-1] - len(life.passes)} of {numbers[-1]} passes "
+                f"({listed(gaps, 3)}), which still age the tool"
+            )
             yield Finding("skipped passes", message)
 
 
@@ -176,7 +191,7 @@ def _too_few(dataset: Dataset) -> Iterator[Finding]:
 def _ranges(numbers: Iterable[int]) -> str:
     """1, 2, 3, 7 as `1-3, 7`."""
     runs = ([n for _, n in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]))
-    return ", ".join(_span(run[0], run[-1]) for run in runs)
+    return listed((_span(run[0], run[-1]) for run in runs), 3)
 
 
 def _span(first: int, last: int) -> str:

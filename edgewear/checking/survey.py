@@ -7,6 +7,7 @@ import numpy as np
 
 from edgewear.dataset.lives import Dataset, Pass
 from edgewear.errors import InputError
+from edgewear.sensing.values import OWN
 from edgewear.signals.recording import Recording
 
 FEWEST_PINNED, PINNED_SHARE = 8, 0.002  # samples in a row at the peak, before a channel counts as clipped
@@ -36,6 +37,8 @@ def survey(dataset: Dataset, of: Pass) -> Survey:
             if "variance" in column
             else column.get("range", column.get("rms", unknown))
         )
+        if OWN in column:  # with nothing known of its spread, a value is drawn as it is
+            spread = np.where(np.isnan(spread), np.abs(np.where(column[OWN], column[OWN], np.nan)), spread)
         # A handful of features may well be equal by chance.
         digest = _digest(of.features) if np.isfinite(of.features).sum() >= 4 else b""
         return Survey(np.fmax.reduce([unknown, *extremes]), spread, unknown, digest)

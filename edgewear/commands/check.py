@@ -14,7 +14,7 @@ from edgewear.commands._reading import reading_options
 def command(dataset: str, plot: str | None, no_plot: bool, as_json: bool, **reading: Any) -> None:
     """Summarise a data set, and name what would spoil a model.
 
-    Exits with 1 if there is an error, which would stop training; warnings alone exit with 0.
+    Exits with 1 if there is an error, such as a pass that cannot be read; warnings alone exit with 0.
     """
     from importlib.util import find_spec
 

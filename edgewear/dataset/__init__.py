@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from edgewear.dataset.layouts import folder, published
 from edgewear.dataset.layouts.settings import read_settings
-from edgewear.dataset.lives import Dataset
+from edgewear.dataset.lives import Dataset, refuse_if_most
 from edgewear.errors import InputError
 from edgewear.signals.recording import Recording
 
@@ -20,7 +20,8 @@ def load_dataset(path: str | Path, flutes: str = "mean", *, strict: bool = True,
     """Read a folder with passes.csv, the PHM 2010 download, or NASA's mill.mat. Recordings wait until used.
 
     `flutes` is "mean" or "worst". `options` are those of `ReadOptions`, and go before dataset.toml's.
-    With `strict=False`, a missing recording is an error only once it is read.
+    A pass that cannot be read has a `fault`, or fails once its recording is read. A set in which most have a
+    fault, or no recording can be read, is an error unless `strict` is false.
     """
     path = Path(path)
     if flutes not in ("mean", "worst"):
@@ -31,11 +32,13 @@ def load_dataset(path: str | Path, flutes: str = "mean", *, strict: bool = True,
     settings = read_settings(home, options)
     sheet = folder.find_file(path, "passes.csv") if path.is_dir() else path
     if sheet and sheet.suffix.lower() != ".mat":
-        dataset = folder.load(sheet, settings, flutes, strict)
+        dataset = folder.load(sheet, settings, flutes)
     elif mill := sheet or folder.find_file(path, "mill.mat"):
         dataset = published.nasa_mill(mill, settings)
     elif not (dataset := published.phm_2010(path, settings, flutes)).lives:
         raise InputError(f"{path / 'passes.csv'}: no such file; `edgewear init` writes one from recordings")
+    if strict:
+        refuse_if_most([each.fault for life in dataset.lives for each in life.passes])
     return dataset if dataset.features else completed(dataset, sample_recordings(dataset, strict))
 
 
@@ -43,7 +46,8 @@ def sample_recordings(dataset: Dataset, strict: bool) -> list[Recording]:
     """The starts of three recordings, from across the set where those can be read."""
     passes = [each for life in dataset.lives for each in life.passes]
     recordings, faults = [], []
-    for i in dict.fromkeys([0, len(passes) // 2, len(passes) - 1, *range(min(len(passes), 10))]):
+    spread = range(0, len(passes), 1 + len(passes) // 20)
+    for i in dict.fromkeys([0, len(passes) // 2, len(passes) - 1, *spread]):
         try:
             recordings.append(dataset.read(passes[i], "0:100000"))
         except InputError as error:

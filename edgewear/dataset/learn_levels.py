@@ -1,11 +1,14 @@
 """Learning, from the idle stretches of training recordings, the levels that tell cutting from idling."""
 
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Literal
 
 import msgspec
 import numpy as np
 
 from edgewear.dataset.lives import Dataset
+from edgewear.errors import InputError
 from edgewear.sensing import Sensing
 from edgewear.sensing.levels import Levels, Trigger
 
@@ -18,9 +21,8 @@ FAITHFUL = 0.03  # of a recording's length, by which its margins may differ from
 
 def learn_levels(dataset: Dataset, sensing: Sensing) -> Levels | None:
     """The channel and thresholds that count the passes best. None if the recordings show no idling."""
-    if dataset.features:
+    if dataset.features or not (recordings := _sample(dataset)):
         return None
-    recordings = _sample(dataset)
     block = max(int(np.percentile([x.shape[1] for x in recordings], 10)) // BLOCKS, 2)
     if not (recordings := [x for x in recordings if x.shape[1] >= 8 * block and np.isfinite(x).all()]):
         return None
@@ -37,10 +39,16 @@ def learn_levels(dataset: Dataset, sensing: Sensing) -> Levels | None:
 
 def _sample(dataset: Dataset) -> list[np.ndarray]:
     passes = [each for life in dataset.lives for each in life.passes]
-    most = np.clip(MOST_VALUES // max(dataset.recording(passes[0]).samples.size, 1), 8, MOST_RECORDINGS)
-    chosen = np.unique(np.linspace(0, len(passes) - 1, most).astype(int))
+
+    def read(indexes: Iterable[int]) -> Iterator[np.ndarray]:
+        for index in indexes:
+            with suppress(InputError):  # measuring the set has named the fault
+                yield dataset.recording(passes[index]).samples.astype(np.float32)
+
     with np.errstate(over="ignore"):
-        return [dataset.recording(passes[index]).samples.astype(np.float32) for index in chosen]
+        size = next((first.size for first in read(range(len(passes)))), 0)
+        most = np.clip(MOST_VALUES // max(size, 1), 8, MOST_RECORDINGS)
+        return list(read(np.unique(np.linspace(0, len(passes) - 1, most).astype(int))))
 
 
 def _fit(levels: Levels, signals: list[np.ndarray]) -> tuple[tuple[float, float], Levels] | None:

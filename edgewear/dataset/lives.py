@@ -15,6 +15,7 @@ from edgewear.signals.names import unit_key
 from edgewear.signals.recording import Recording, same_rate
 
 ENDINGS = ("worn", "broken", "scheduled", "running")
+MOST_TOLD = 5  # faults of one kind
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Pass:
     conditions: dict[str, float | str] = field(default_factory=dict)
     operation: str | None = None
     group: str | None = None  # which part of the file, where one file holds several passes
+    fault: str | None = None  # why its row cannot be used; it then costs this pass alone
+    wear_fault: str | None = None  # why its measurement was set aside
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,27 @@ class Dataset:
     simulated: bool = False
     units: tuple[str, ...] = ()  # per channel, "" where unknown; empty if none is known
     options: ReadOptions = field(default_factory=ReadOptions)
+    columns: tuple[str, ...] = ()  # of a feature table that lacks some features of some channels
+    notes: tuple[str, ...] = ()  # on rows of passes.csv that were passed over
+    told: set[str] = field(default_factory=set, compare=False, repr=False)
+
+    def tell(self, message: str) -> None:
+        """A note for the user, given once however often the set is read."""
+        if message not in self.told:
+            self.told.add(message)
+            note(message)
+
+    def tell_faults(self, faults: Sequence[str | None]) -> None:
+        """Briefly name the passes and measurements left out. `faults` has an entry for each pass."""
+        refuse_if_most(faults)
+        unlabelled = [each.wear_fault for life in self.lives for each in life.passes]
+        for what, causes in (("passes", faults), ("measurements", unlabelled)):
+            if found := list(filter(None, causes)):
+                more = [f"and {len(found) - MOST_TOLD} more, which `edgewear check` lists"]
+                lines = found[:MOST_TOLD] + more * (len(found) > MOST_TOLD)
+                self.tell("\n  ".join([f"{len(found)} of the {what} cannot be used:", *lines]))
+        for message in self.notes:
+            self.tell(message)
 
     def recording(self, of: Pass, window: str = "whole") -> Recording:
         """The recording of a pass, or a window of it, with the set's channels in the set's order.
@@ -59,11 +83,13 @@ class Dataset:
         if conflict := self.rate_conflict(recording) or self.unit_conflict(recording):
             raise InputError(f"{recording.source}: {conflict}")
         for oddity in recording.notes:
-            note(f"{recording.source}: {oddity}")
+            self.tell(f"{recording.source}: {oddity}")
         return replace(recording, rate_hz=self.rate_hz or recording.rate_hz)
 
     def read(self, of: Pass, window: str = "whole") -> Recording:
         """As `recording`, but as the file has it: nothing is compared with the rest of the set."""
+        if of.fault:
+            raise InputError(of.fault)
         if of.file is None:
             raise InputError(f"{self.path}: is a feature table, and has no recordings")
         options = msgspec.structs.replace(self.options, group=of.group or self.options.group)
@@ -88,7 +114,7 @@ class Dataset:
             f"{name} [{unit}]" if unit else name for name, unit in zip_longest(self.channels, self.units)
         )
         rate = f" at {self.rate_hz:g} Hz" if self.rate_hz else ""
-        features = f" ({len(self.features)} features each)" if self.features else ""
+        features = f" ({len(self.features)} features each)" if len(self.features) > 1 else ""
         return f"Channels{rate}: {', '.join(named)}{features}"
 
     def only(self, tools: Sequence[str]) -> "Dataset":
@@ -99,3 +125,9 @@ class Dataset:
 
     def without(self, tool: str) -> "Dataset":
         return self.only([life.tool for life in self.lives if life.tool != tool])
+
+
+def refuse_if_most(faults: Sequence[str | None]) -> None:
+    """A fault costs its own pass. Where most have one, the set is at fault: raise the first."""
+    if 2 * len(found := list(filter(None, faults))) > len(faults):
+        raise InputError(found[0])

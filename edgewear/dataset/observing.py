@@ -1,10 +1,10 @@
 """A data set as a model sees it: every pass measured, with the labels kept apart."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from edgewear import parallel
@@ -16,6 +16,7 @@ from edgewear.estimator.spec import Spec
 from edgewear.features import NAMES
 from edgewear.sensing import Cut, Observation, Sensing
 from edgewear.sensing.levels import Levels
+from edgewear.sensing.values import OWN, needed_columns
 from edgewear.signals.names import name_key, unit_key
 from edgewear.signals.recording import match_channels, same_rate
 from edgewear.signals.window import Window
@@ -41,7 +42,8 @@ def available(dataset: Dataset) -> Sensing:
     units = tuple(
         (channel, unit) for channel, unit in zip(dataset.channels, dataset.units, strict=False) if unit
     )
-    return Sensing(dataset.channels, dataset.rate_hz, dataset.window, dataset.wavelet, features, units=units)
+    sensing = Sensing(dataset.channels, dataset.rate_hz, dataset.window, dataset.wavelet, features)
+    return msgspec.structs.replace(sensing, units=units, columns=dataset.columns)
 
 
 def require_recordings(dataset: Dataset) -> None:
@@ -62,21 +64,29 @@ def observe_for(spec: Spec, dataset: Dataset) -> list[ObservedLife]:
 def observe(
     dataset: Dataset, sensing: Sensing, scheduler: str | None = None, levels: Levels | None = None
 ) -> list[ObservedLife]:
-    """Measure every pass as `sensing` says, or explain why this set cannot give that."""
+    """Measure every pass as `sensing` says, or explain why this set cannot give that.
+
+    A pass that cannot be read is named, and comes back with no observation.
+    """
     if sensing.segment:
         require_recordings(dataset)
     rows = match_channels(dataset.channels, sensing.channels, dataset.path)
     _require_alike(available(dataset), sensing, dataset.path)
     passes = [each for life in dataset.lives for each in life.passes]
-    observations: Iterator[Observation | None]
+    found: list[Observation | str | None]
     if dataset.features:
         cells = np.ix_(rows, _table_columns(dataset, sensing))
-        observations = iter([Observation(np.asarray(each.features)[cells]) for each in passes])
+        found = [each.fault or Observation(np.asarray(each.features)[cells]) for each in passes]
+    elif OWN in sensing.features:
+        raise InputError(f"{dataset.path}: lists recordings, and this model reads a table's own columns")
     else:
-        observations = iter(_observe_recordings(dataset, sensing, levels, rows, passes, scheduler))
+        found = _observe_recordings(dataset, sensing, levels, rows, passes, scheduler)
+    dataset.tell_faults([each if isinstance(each, str) else None for each in found])
+    observations = iter(found)
 
     def cut(of: Pass) -> Cut:
-        seen = next(observations)
+        if isinstance(seen := next(observations), str):
+            return Cut(None, of.number, of.conditions, of.operation, ("unreadable",))
         return Cut(seen, of.number, of.conditions, of.operation, () if seen else ("pass_too_short",))
 
     return [
@@ -107,7 +117,7 @@ def _observe_recordings(
     rows: list[int],
     passes: list[Pass],
     scheduler: str | None,
-) -> list[Observation | None]:
+) -> list[Observation | str | None]:
     """One recording at a time is held, in each process."""
     dataset = replace(dataset, lives=())  # what is left says how a file is read, and is quick to send
     cache = Cache.open([replace(dataset, path=Path()), sensing, levels])
@@ -122,22 +132,26 @@ def _observe_recordings(
 
 def _observe_recording(
     dataset: Dataset, sensing: Sensing, levels: Levels | None, rows: list[int], cache: Cache | None, of: Pass
-) -> Observation | None:
+) -> Observation | str | None:
+    """Text says why the recording cannot be read."""
+
     def measure() -> Observation | None:
         recording = dataset.recording(of, sensing.window)
         if Window.parse(sensing.window).of(recording.length).stop > recording.length:
             return None
         return sensing.observe_window(recording.samples[rows], recording.length, levels)
 
-    if not (cache and of.file):
-        return measure()
-    part = replace(of, number=0, file=None, wear_um=None, conditions={}, operation=None)  # where in the file
-    return cache.observe(of.file, part, measure)
+    part = replace(of, number=0, file=None, wear_um=None, conditions={}, operation=None, wear_fault=None)
+    try:
+        return cache.observe(of.file, part, measure) if cache and of.file else measure()
+    except InputError as error:
+        return str(error)
 
 
 def _table_columns(dataset: Dataset, sensing: Sensing) -> list[int]:
     if missing := [name for name in sensing.features if name not in dataset.features]:
         raise InputError(f"{dataset.path}: has no {missing[0]!r} columns, which the model needs")
+    match_channels(list(needed_columns(available(dataset))), list(needed_columns(sensing)), dataset.path)
     for key in ("window", "wavelet"):
         if getattr(dataset, key) != getattr(sensing, key):
             raise InputError(

@@ -23,6 +23,8 @@ REASONS = {
     "clock_jump": Reason("bad", "The gateway's clock jumped during the pass"),
     "wrong_rate": Reason("bad", "The sample rate is not the one the model was trained on"),
     "wrong_channels": Reason("bad", "The stream lacks channels that the model needs"),
+    "unreadable": Reason("bad", "The pass's recording, or its row of the table, cannot be read"),
+    "missing_value": Reason("bad", "A value that the model needs was not given"),
     "not_finite": Reason("bad", "A channel holds NaN or infinity"),
     "corrupt_signal": Reason("bad", "The signals are far beyond anything a cut gives"),
     "no_cut": Reason("bad", "The signals show no cutting"),

@@ -46,6 +46,7 @@ class Sensing(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     features: tuple[str, ...] = features.NAMES
     segment: int = 0  # the most samples in a waveform; 0 where the model reads none
     units: tuple[tuple[str, str], ...] = ()  # a channel and its unit, where the training set stated one
+    columns: tuple[str, ...] = ()  # of a training table that lacked some features of some channels
 
     def observe(self, samples: np.ndarray) -> Observation | None:
         """Measure a whole pass (channels x samples). None if it is too short for the window."""

@@ -57,6 +57,11 @@ def split_unit(label: str) -> tuple[str, str]:
     return label, ""
 
 
+def is_called(label: str, name: str) -> bool:
+    """Whether a column's label is this name, with or without a unit."""
+    return name_key(name) in (name_key(label), name_key(split_unit(label)[0]))
+
+
 def natural_key(name: object) -> list[tuple[str, int]]:
     """Sorts cut10 after cut9."""
     return [(text, int(digits or -1)) for text, digits in re.findall(r"(\D*)(\d*)", str(name).casefold())]

@@ -6,60 +6,66 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-import numpy as np
-
+from edgewear.dataset.layouts.features import FeatureColumns, signal_role
 from edgewear.dataset.layouts.settings import Settings
 from edgewear.dataset.layouts.wear import WearColumns, is_wear
-from edgewear.dataset.lives import ENDINGS, Dataset, Life, Pass
+from edgewear.dataset.lives import ENDINGS, Dataset, Life, Pass, refuse_if_most
 from edgewear.errors import InputError
-from edgewear.features import NAMES
 from edgewear.readers.text.numbers import is_number
 from edgewear.readers.text.rows import Row
 from edgewear.readers.text.sheet import Sheet, is_nothing, read_sheets
-from edgewear.signals.names import Spellings, is_unit, name_key, split_unit
-from edgewear.signals.recording import match_channels
+from edgewear.signals.names import Spellings, is_called, is_unit, listed, name_key
 
 _COLUMNS = ("tool", "pass", "file", "ended", "operation")
 
 
-def load(path: Path, settings: Settings, flutes: str, strict: bool) -> Dataset:
+def load(path: Path, settings: Settings, flutes: str) -> Dataset:
     sheets = read_sheets(path, lambda label: _role(label, settings), settings)
     if not sheets or not (sheet := sheets[0]).rows:
         raise InputError(f"{path}: lists no passes")
     lives, number = _rows_by_tool(sheet), sheet.require("pass")
-    channels, features, cells = _feature_columns(sheet, settings)
-    file = None if features else sheet.require("file")
+    table = FeatureColumns.of(sheet, settings)
+    if not table and sheet.column("file") is None:
+        raise InputError(
+            f"{sheet.source}: has no column 'file', and none such as 'fx.rms'; "
+            f"it has {listed(sheet.labels, 12)}. "
+            "List columns of your own as `values` in dataset.toml, or let `edgewear init` do so"
+        )
     wear, operation = WearColumns.of(sheet, settings), sheet.column("operation")
     conditions = {name: condition_reader(sheet, name) for name in settings.conditions}
 
-    def recording(row: Row, column: int) -> Path:
-        written = sheet.text(row, column)
-        if (found := find_file(path.parent, written)) is None and strict:
+    def recording(row: Row) -> Path:
+        written = sheet.text(row, column := sheet.require("file"))
+        if (found := find_file(path.parent, written)) is None:
             raise sheet.fault(row, column, f"{path.parent / written}: no such file")
-        return found or path.parent / written
+        return found
 
-    def grid(row: Row) -> np.ndarray:
-        values = np.full((len(channels), len(features)), np.nan)
-        for cell, column in cells.items():
-            values[cell] = sheet.number(row, column)
-        return values
-
-    def read_pass(row: Row) -> Pass:
-        return Pass(
-            number=sheet.pass_number(row, number),
-            file=None if file is None else recording(row, file),
-            features=grid(row) if features else None,
-            wear_um=wear.wear_um(row, flutes),
-            conditions={name: value for name, read in conditions.items() if (value := read(row)) is not None},
-            operation=None if operation is None else row.cells[operation] or None,
-        )
+    def read_pass(row: Row, wear_um: float | None, wear_fault: str | None) -> Pass:
+        named = None if operation is None else row.cells[operation] or None
+        bare = Pass(sheet.pass_number(row, number), wear_um=wear_um, operation=named, wear_fault=wear_fault)
+        try:
+            return replace(
+                bare,
+                file=None if table else recording(row),
+                features=table.grid(row) if table else None,
+                conditions={name: v for name, read in conditions.items() if (v := read(row)) is not None},
+            )
+        except InputError as error:
+            return replace(bare, fault=str(error))
 
     usual_ending = "worn" if settings.run_to_failure else None
-    listed = [
-        Life(tool, tuple(map(read_pass, rows)), _ending(sheet, rows) or usual_ending)
+    found = [
+        Life(
+            tool,
+            tuple(read_pass(row, *its) for row, its in zip(rows, wear.of_life(rows, flutes), strict=True)),
+            _ending(sheet, rows) or usual_ending,
+        )
         for tool, rows in lives.items()
     ]
-    return replace(settings.dataset(path.parent, listed), channels=channels, features=features)
+    passes = [each for life in found for each in life.passes]
+    refuse_if_most([each.wear_fault for each in passes if each.wear_fault or each.wear_um is not None])
+    dataset = replace(settings.dataset(path.parent, found), notes=sheet.notes)
+    return table.describe(dataset) if table else dataset
 
 
 def find_file(folder: Path, written: str) -> Path | None:
@@ -94,13 +100,10 @@ def _listing(folder: Path, _changed: int) -> dict[str, list[Path]]:
 
 
 def _role(label: str, settings: Settings) -> str | None:
-    key = name_key(label)
     for name in (*_COLUMNS, *settings.conditions):
-        if name_key(name) in (key, name_key(split_unit(label)[0])):
+        if is_called(label, name):
             return name
-    if "." in key and key.rpartition(".")[2] in NAMES:
-        return key
-    return "wear" if is_wear(label, settings) else None
+    return "wear" if is_wear(label, settings) else signal_role(label, settings)
 
 
 def _rows_by_tool(sheet: Sheet) -> dict[str, list[Row]]:
@@ -116,32 +119,6 @@ def _rows_by_tool(sheet: Sheet) -> dict[str, list[Row]]:
                 row, number, f"pass {row.cells[number]} of {name} is repeated from line {first.line}"
             )
     return {name: [rows[n] for n in sorted(rows)] for name, rows in lives.items()}
-
-
-def _feature_columns(
-    sheet: Sheet, settings: Settings
-) -> tuple[tuple[str, ...], tuple[str, ...], dict[tuple[int, int], int]]:
-    """The channels, the features, and the column that fills each cell of a pass's grid."""
-    found = {
-        sheet.require(role): (sheet.labels[i].rpartition(".")[0].strip(), role.rpartition(".")[2])
-        for i, role in enumerate(sheet.roles)
-        if role and "." in role and role not in settings.conditions
-    }
-    if not found:
-        return settings.channels, (), {}
-    spell = Spellings()
-    present = tuple(dict.fromkeys(spell(channel) for channel, _ in found.values()))
-    channels = settings.channels or present
-    rows = {
-        name_key(present[i]): row for row, i in enumerate(match_channels(present, channels, sheet.source))
-    }
-    used = {
-        column: (rows[name_key(channel)], name)
-        for column, (channel, name) in found.items()
-        if name_key(channel) in rows
-    }
-    features = tuple(name for name in NAMES if any(name == each for _, each in used.values()))
-    return channels, features, {(row, features.index(name)): column for column, (row, name) in used.items()}
 
 
 def condition_reader(sheet: Sheet, name: str) -> Callable[[Row], float | str | None]:

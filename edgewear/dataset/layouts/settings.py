@@ -16,7 +16,8 @@ from edgewear.readers.text.decoding import read_text
 from edgewear.signals.names import name_key
 from edgewear.signals.window import Window
 
-FORMAT = 1  # of a data set's folder; one that states none is of the first
+FORMAT = 1  # of a data set's folder, unless it has one of the keys that came with format 2
+KEYS_OF_FORMAT_2 = {"values", "header_row", "time_column", "pass_column", "tool_column", "date_order"}
 
 
 class Settings(ReadOptions, frozen=True):
@@ -28,6 +29,7 @@ class Settings(ReadOptions, frozen=True):
     window: str = "whole"
     wavelet: str = "db3"
     conditions: tuple[str, ...] = ()
+    values: tuple[str, ...] = ()
     run_to_failure: bool = False
     simulated: bool = False
 
@@ -44,6 +46,10 @@ class Settings(ReadOptions, frozen=True):
     def options(self) -> ReadOptions:
         return ReadOptions(**{key: getattr(self, key) for key in ReadOptions.__struct_fields__})
 
+    def as_toml(self) -> bytes:
+        keys = msgspec.to_builtins(self)
+        return msgspec.toml.encode({"format": 2 if KEYS_OF_FORMAT_2 & set(keys) else FORMAT} | keys)
+
     def dataset(self, path: Path, lives: Sequence[Life]) -> Dataset:
         shared = {key: getattr(self, key) for key in self.__struct_fields__ if key in Dataset.__annotations__}
         return Dataset(path, tuple(lives), rate_hz=self.sample_rate_hz, options=self.options, **shared)
@@ -56,8 +62,8 @@ def read_settings(folder: Path | None, keys: Mapping[str, Any]) -> Settings:
     given = {key: value for key, value in keys.items() if value}
     try:
         stated = msgspec.toml.decode(text)
-        if (version := stated.pop("format", FORMAT)) != FORMAT:
-            raise InputError(f"has format {version!r}, and this version reads {FORMAT}; upgrade edgewear")
+        if (version := stated.pop("format", FORMAT)) not in (1, 2):
+            raise InputError(f"has format {version!r}, and this version reads 1 and 2; upgrade edgewear")
         return msgspec.convert(stated | given, Settings)
     except (msgspec.MsgspecError, InputError) as error:
         raise InputError(f"{toml}: {error}" if toml else str(error)) from error
@@ -78,7 +84,7 @@ def write_dataset(
     with replacing(sheet) as new_sheet, replacing(toml) as new_toml:
         with new_sheet.open("w", encoding="utf-8", newline="") as file:
             write_csv(file, header, ([row.get(column) for column in header] for row in rows))
-        new_toml.write_bytes(msgspec.toml.encode({"format": FORMAT} | msgspec.to_builtins(settings)))
+        new_toml.write_bytes(settings.as_toml())
 
 
 def refuse_existing(*paths: Path) -> None:

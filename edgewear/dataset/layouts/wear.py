@@ -1,6 +1,8 @@
 """The wear columns of passes.csv or a wear sheet: which they are, their unit, and their values."""
 
 import re
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from edgewear.errors import InputError
@@ -49,11 +51,30 @@ class WearColumns:
     def flutes_um(self, row: Row) -> list[float | None]:
         return [None if is_nothing(row.cells[i]) else self._value(row, i) for i in self.units]
 
+    def of_life(self, rows: Sequence[Row], flutes: str) -> list[tuple[float | None, str | None]]:
+        """For each row of one tool: the wear, or else why its measurement cannot be used."""
+        filled = [frozenset(i for i in self.units if not is_nothing(row.cells[i])) for row in rows]
+        counts = Counter(filter(None, filled))
+        usual = max(counts, key=lambda its: (counts[its], len(its)), default=frozenset())
+
+        def read(row: Row, columns: frozenset[int]) -> tuple[float | None, str | None]:
+            try:
+                if columns and columns < usual:  # the mean of the rest would pass for a fall, or a jump
+                    raise self.sheet.fault(row, min(usual - columns), "is empty, so the row lacks a flute")
+                measured = [self._value(row, i) for i in sorted(columns)]
+            except InputError as error:
+                return None, str(error)
+            if not measured:
+                return None, None
+            return max(measured) if flutes == "worst" else sum(measured) / len(measured), None
+
+        return list(map(read, rows, filled))
+
     def wear_um(self, row: Row, flutes: str) -> float | None:
-        measured = [value for value in self.flutes_um(row) if value is not None]
-        if not measured:
-            return None
-        return max(measured) if flutes == "worst" else sum(measured) / len(measured)
+        ((wear_um, fault),) = self.of_life([row], flutes)
+        if fault:
+            raise InputError(fault)
+        return wear_um
 
     def _value(self, row: Row, column: int) -> float:
         unit = self.units[column]

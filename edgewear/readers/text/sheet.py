@@ -33,6 +33,7 @@ class Sheet:
     rows: list[Row]
     numbers: Numbers
     title: str = ""  # of a workbook's sheet
+    notes: tuple[str, ...] = ()  # on rows that were passed over
 
     def column(self, role: str) -> int | None:
         found = [i for i, each in enumerate(self.roles) if each == role]

@@ -1,4 +1,5 @@
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -85,13 +86,10 @@ def test_what_is_ambiguous_names_its_option(load):
     [
         ("tool,", "machine,", "passes.csv: has no column 'tool'"),
         (",feed,", ",speed,", "has no column 'feed'"),
-        ("a/2.csv", "a/9.csv", r"line 3, column file: .*9.csv: no such file"),
         ("broken,", "broken", "line 3: has 8 values, but the header has 9"),
-        ("10.5", "abc", "line 2, column wear_um_1: 'abc' is not a number"),
-        ("10.5", "-1", "line 2, column wear_um_1: -1 um is negative"),
-        ("wear_um_2", "wear_mm_2", "line 2, column wear_mm_2: .* is the unit right"),
+        ("wear_um", "wear_mm", "line 2, column wear_mm_2: .* is the unit right"),
+        ("a/", "b/", r"line 2, column file: .*1.csv: no such file"),
         ("wear_um_2", "wear_mm_1", "several wear columns"),
-        ("0.5,cast", "fast,cast", "line 4, column feed: 'fast' is not a number"),
         (" 1,3,", " 1,1,", "line 3, column pass: pass 1 of Fräser 1 is repeated from line 2"),
         (" 1,3,", " 1,2.5,", "line 3, column pass: '2.5' is not a whole number"),
         ("T2", "", "line 4, column tool: is empty"),
@@ -102,6 +100,21 @@ def test_what_is_ambiguous_names_its_option(load):
 def test_a_bad_sheet_gets_one_message(load, old, new, message):
     with pytest.raises(InputError, match=message):
         load(CLEAN.replace(old, new))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("a/2.csv", "a/9.csv", r"line 3, column file: .*9.csv: no such file"),
+        ("10.5", "abc", "line 2, column wear_um_1: 'abc' is not a number"),
+        ("10.5", "-1", "line 2, column wear_um_1: -1 um is negative"),
+        ("0.5,cast", "fast,cast", "line 4, column feed: 'fast' is not a number"),
+    ],
+)
+def test_a_bad_cell_is_a_fault_of_its_pass(load, old, new, message):
+    passes = [each for life in load(CLEAN.replace(old, new)).lives for each in life.passes]
+    (fault,) = filter(None, (each.fault or each.wear_fault for each in passes))
+    assert re.search(message, fault)
 
 
 @pytest.mark.parametrize("toml", ["rate = 5", "sample_rate_hz = -1", 'window = "9:1"', "channels = 3", "=="])
@@ -170,8 +183,8 @@ def test_mill_mat_is_the_same_as_its_conversion(real_data):
 
 def test_a_set_states_its_format_and_a_newer_one_is_refused(simulated, tmp_path):
     assert (simulated.path / "dataset.toml").read_text().startswith("format = 1\n")
-    (tmp_path / "dataset.toml").write_text("format = 2\nnew_key = true")
-    with pytest.raises(InputError, match=r"dataset\.toml: has format 2.*upgrade edgewear"):
+    (tmp_path / "dataset.toml").write_text("format = 3\nnew_key = true")
+    with pytest.raises(InputError, match=r"dataset\.toml: has format 3.*upgrade edgewear"):
         load_dataset(tmp_path)
 
 

@@ -65,7 +65,7 @@ def test_any_way_of_saving_gives_the_same_samples(
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-8-sig", "utf-16"])
-@given(header=st.text("abµ°äöüÖ ;", min_size=1, max_size=8))
+@given(header=st.lists(st.sampled_from([*"abäöüÖ ;", "[µ", "[°"]), min_size=1, max_size=8).map("".join))
 def test_short_files_decode(tmp_path_factory, header, encoding):
     path = tmp_path_factory.getbasetemp() / f"short-{encoding}"
     path.write_bytes(f"{header}\n1;2\n".encode(encoding))

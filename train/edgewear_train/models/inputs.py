@@ -11,6 +11,7 @@ from edgewear.estimator.encoders.amplitudes import LogAmplitudes, Views
 from edgewear.estimator.encoders.base import Memory
 from edgewear.estimator.encoders.start import START_PASSES
 from edgewear.sensing import Sensing
+from edgewear.sensing.values import OWN
 from edgewear_train.recipe import TrainingLife
 
 # Free of the signal's mean, but for mean_abs, which carries the load on a spindle or a drill.
@@ -24,7 +25,7 @@ FACTORS = 8
 def choose_features(available: Sensing) -> Sensing:
     """A table that lacks some of the chosen features gives all that it has."""
     if set(CHOSEN) <= set(available.features):
-        return msgspec.structs.replace(available, features=CHOSEN)
+        return msgspec.structs.replace(available, features=CHOSEN + (OWN,) * (OWN in available.features))
     return available
 
 
