@@ -41,6 +41,10 @@ class FoundPass:
     channels: tuple[str, ...] = ()
     rate_hz: float | None = None
     outages: int = 0  # the machine's outages so far, in which passes may have been missed
+    values: dict[str, float] | None = None  # of a pass with no waveform: steady loads, or an event's values
+    duration_s: float | None = None  # of such a pass, without its holds
+    part: int | None = None  # which of the machine's parts it belongs to, where tags tell
+    time: float | None = None  # when it ended, in epoch seconds on the controller's clock
 
 
 @dataclass

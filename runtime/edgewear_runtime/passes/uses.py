@@ -1,0 +1,275 @@
+"""From a controller's tags to passes: one for each use of a tool within a running program.
+
+`Uses` is told each reading and its time, and does no I/O. It is a plain record, so that storing it and
+going on later gives the same passes. Values that share a time may come in any order, together or apart:
+a use ends at once, but begins only when time passes.
+
+While the execution or the tool is unknown the machine is unseen. A use goes on through that, marked
+`lost_samples`, and `outages` rises if a whole pass could have hidden there.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from edgewear_runtime.events import Event
+from edgewear_runtime.passes.program import DEFAULT_TOOL
+from edgewear_runtime.passes.steady import Mean, Steady
+from edgewear_runtime.passes.steps import FoundPass
+
+SIGHT = frozenset(["execution", "tool"])  # without either, the machine is unseen
+STATE = SIGHT | {"program", "mode", "part_count", "feed_override"}  # all other tags are loads and speeds
+NO_TOOL = "0"
+CHANGING = ""  # some controllers blank the tool while they move it, and then name the same one again
+BLINK_S = 2.0  # too short to hide a pass
+TOOL_CHANGE_S = 15.0  # a tool that does nothing is out of the spindle sooner
+LEAST_CUT_S = 5.0  # of steady turning, for a tool that was still selected
+CUTTING_LOAD = 10.0  # percent; a spindle that only turns shows less
+LONGEST_SILENCE_S = 3600.0  # of a running machine
+MOST_USES = 50  # of one tool in a run; the later ones are one operation
+MOST_COUNTED = 2000  # tools, or tools of programs
+
+
+class Use(msgspec.Struct):
+    tool: str
+    began: float  # on the controller's clock
+    carried: bool  # it was selected before the program started
+    program: str | None = None
+    lost: bool = False
+    turned: bool | None = None
+    time: Mean = msgspec.field(default_factory=Mean)  # without holds, and with the feed override
+    steady: Mean = msgspec.field(default_factory=Mean)
+    edges: Mean = msgspec.field(default_factory=Mean)  # its start and end, for want of anything steadier
+
+    def absorb(self, later: "Use") -> None:
+        self.lost, self.turned = self.lost or later.lost, self.turned or later.turned
+        for mean, other in (self.time, later.time), (self.steady, later.steady), (self.edges, later.edges):
+            mean.absorb(other)
+
+    def cut(self, among_others: bool) -> bool:
+        """Whether the tool worked, or only sat in the spindle while a program that has others started."""
+        if self.lost and not self.carried:
+            return True
+        if not self.time.seconds:
+            return False
+        if self.turned is False:  # as when a program ends by loading the next part's first tool
+            return not self.carried and self.time.seconds >= TOOL_CHANGE_S
+        if not (self.carried and among_others):
+            return True
+        loads = [load for name, load in self.steady.values().items() if name.startswith("spindle")]
+        lasted = self.steady.seconds >= LEAST_CUT_S if self.turned else self.time.seconds >= TOOL_CHANGE_S
+        return lasted or max(loads, default=0) >= CUTTING_LOAD
+
+
+class Unseen(msgspec.Struct):
+    """How the machine stood when it was last seen."""
+
+    since: float
+    running: bool
+    tool: str | None
+    program: str | None
+    count: float | None
+
+
+class Uses(msgspec.Struct):
+    """One machine."""
+
+    outages: int = 0  # so far, in which passes may have been missed
+    time: float | None = None  # of the last reading
+    now: float = 0.0  # seconds since the first: unlike a controller's clock, it never steps back
+    said: dict[str, Any] = {}  # the last known execution, tool, program, mode, part count and override
+    unknown: set[str] = set()  # of those
+    signals: Steady = msgspec.field(default_factory=Steady)
+    tool_since: float = 0.0
+    run_since: float | None = None  # None between programs
+    run_s: float = 0.0  # how long the last whole run took
+    adrift: bool = False  # some of this run went unseen, so its uses cannot be numbered
+    unseen: Unseen | None = None
+    absent: bool = False  # the next reading does not follow on from the last
+    several: str | None = None  # the last program that was seen to change tools
+    open: Use | None = None
+    counted: Use | None = None  # the open use up to where the part count rose
+    uses: dict[str, int] = {}  # by program and tool, in this run
+    count_step: float = 0.0  # what the part count last rose by; 0 while it has never risen
+    part: int = 0
+    part_over: bool = True  # the next pass starts a part
+    cuts: dict[str, int] = {}  # by tool, in this part
+    per_part: dict[str, int] = {}  # the same in whole parts
+
+    def read(self, time: float, tags: Mapping[str, Any]) -> list[FoundPass]:
+        """The passes that a reading ends. `tags` are as `sources.tags.tidy` gives them."""
+        if self.time is not None and time > self.time:
+            self._elapse(time - self.time)
+        self.time, found = time, []
+        for name, value in tags.items():
+            if name not in STATE:
+                self.signals.note(name, value, self.now)
+            elif value is None:
+                if name in SIGHT and name in self.said:
+                    self._lose_sight()
+                self.unknown.add(name)
+            else:
+                self.unknown.discard(name)
+                if value != (before := self.said.get(name)):
+                    self.said[name] = value
+                    found += self._change(name, before, value)
+        return found
+
+    def away(self) -> None:
+        """Readings are missed up to the next one."""
+        self.absent = True
+        self._lose_sight()
+
+    def _lose_sight(self) -> None:
+        if SIGHT & self.said.keys() and not self.unseen:
+            said, running = self.said.get, self.run_since is not None
+            self.unseen = Unseen(self.now, running, said("tool"), said("program"), said("part_count"))
+            if running and self._cutting() and not (self.open or self.counted):
+                self._begin(lost=False)
+
+    def _change(self, name: str, before: Any, value: Any) -> list[FoundPass]:
+        found = []
+        if before is None and name in SIGHT:  # what went before was a guess
+            self.open = self.counted = self.unseen = None
+            self.signals.waiting.clear()
+        if name == "tool" and value != CHANGING:
+            if not (self.open and self.open.tool == value):
+                found, self.tool_since = self._close(changed=True), self.now
+        elif name == "part_count" and before is not None:
+            found = self._count(value - before)
+        elif name == "execution" and value == "ended" and self.run_since is not None:
+            found = self._close(changed=False)
+            if found or self.uses:
+                self.run_s = self.run_s if self.adrift or self.unseen else self.now - self.run_since
+                self._end_part(by_count=False)
+            self.run_since, self.uses, self.adrift = None, {}, False
+        elif name == "execution" and value == "running" and self.run_since is None:
+            self.run_since = self.now
+        return found
+
+    def _elapse(self, seconds: float) -> None:
+        said, signals, start = self.said, self.signals, self.now
+        if seconds > LONGEST_SILENCE_S and self._cutting():
+            self.away()
+        self.now += seconds
+        signals.note_gap(seconds)
+        unknown = self.unknown
+        if self.absent or (unknown and self._blind()):
+            self.absent = False
+            if self.open and self.unseen and self.now - self.unseen.since > BLINK_S:
+                self.open.lost = True
+            return
+        joined = self.unseen is not None and self._see_again(self.unseen, start)
+        if self._cutting():
+            use = self.open or self._begin(lost=joined)
+            if use.time.seconds < BLINK_S:  # the name may come a moment after the start
+                use.program = None if "program" in unknown else said.get("program")
+            known = "feed_override" in said and "feed_override" not in unknown
+            use.time.add({"feed_override": said["feed_override"]} if known else {}, seconds)
+            use.turned = use.turned or signals.turning
+            signals.run(start, self.now)
+            if not signals.speeds:  # then the run-up can only be told by coming first
+                head_s = 2 * signals.settle_s - (use.time.seconds - seconds)
+                if head_s > 0:
+                    signals.settle(min(start + head_s, self.now), use.edges)
+        if self.open:
+            signals.settle(self.now - signals.settle_s, self.open.steady)
+
+    def _blind(self) -> bool:
+        """A controller that has never known its execution is followed by its tool alone."""
+        return "tool" in self.unknown or ("execution" in self.unknown and "execution" in self.said)
+
+    def _cutting(self) -> bool:
+        said = self.said.get
+        if said("tool") in (NO_TOOL, CHANGING) or said("mode") == "manual" or said("feed_override") == 0:
+            return False
+        if (execution := said("execution")) is None:  # a gateway that never sends it
+            return "tool" in self.said and self.signals.turning is not False
+        return execution == "running"
+
+    def _begin(self, lost: bool) -> Use:
+        carried = self.run_since is not None and self.tool_since < self.run_since - BLINK_S / 2
+        tool, program = self.said.get("tool", DEFAULT_TOOL), self.said.get("program")
+        self.open = Use(tool, self.time or 0.0, carried and not self.uses, program, lost)
+        return self.open
+
+    def _see_again(self, was: Unseen, at: float) -> bool:
+        """Decide whether a pass could have hidden there. True if a cut may have begun unseen."""
+        self.unseen, said, seconds = None, self.said.get, at - was.since
+        running = self.run_since is not None
+        same = (was.tool, was.program, was.count) == (said("tool"), said("program"), said("part_count"))
+        if seconds <= BLINK_S:
+            return False
+        # Nothing happened if all stands as it did, and there was no time, or the count proves it.
+        too_short = seconds < TOOL_CHANGE_S if running else seconds < self.run_s or self.count_step > 0
+        if not (same and running == was.running and too_short):
+            self.outages += 1
+            self.adrift = running
+        return running
+
+    def _count(self, step: float) -> list[FoundPass]:
+        if step < 0:  # the counter was reset
+            return []
+        if step > self.count_step > 0:
+            self.outages += 1
+        self.count_step, found = step, []
+        if self.counted:  # one tool cuts part after part, and the program never ends
+            self._trim()
+            for use in filter(None, (self.counted, self.open)):
+                found.append(self._pass(use))
+                self._end_part(by_count=True)
+                self.uses = {}
+            self.open = self.counted = None
+        elif self.open:
+            self._trim()
+            self.counted, self.open = self.open, None
+        else:
+            self._end_part(by_count=True)
+        return found
+
+    def _trim(self) -> None:
+        """The last moments of a use are the tool's way out."""
+        if self.open:
+            self.signals.settle(self.now, self.open.edges)
+
+    def _close(self, changed: bool) -> list[FoundPass]:
+        self._trim()
+        counted, use, self.counted, self.open = self.counted, self.open, None, None
+        if counted and use:
+            counted.absorb(use)
+        amid_run = bool(self.uses)
+        whole = counted or use
+        if whole and amid_run:
+            self.several = whole.program
+        expected = changed or (whole is not None and whole.program == self.several is not None)
+        found = [self._pass(whole)] if whole and whole.cut(expected) else []
+        if counted and (amid_run or not changed):  # else the program counts its parts as it starts them
+            self._end_part(by_count=True)
+            self.uses = {} if changed else self.uses
+        return found
+
+    def _end_part(self, by_count: bool) -> None:
+        if by_count or not self.count_step:
+            if len(self.per_part) > MOST_COUNTED:
+                self.per_part.clear()
+            self.per_part |= {} if self.adrift else self.cuts
+            self.cuts, self.part_over = {}, True
+
+    def _pass(self, use: Use) -> FoundPass:
+        if len(self.uses) > MOST_COUNTED or len(self.cuts) > MOST_COUNTED:
+            self.uses, self.cuts = {}, {}
+        key = f"{use.tool}/{use.program or ''}"
+        number = self.uses[key] = min(self.uses.get(key, 0) + 1, MOST_USES)
+        self.cuts[use.tool] = self.cuts.get(use.tool, 0) + 1
+        self.part, self.part_over = self.part + self.part_over, False
+        operation = f"{use.program}#{number}" if use.program else str(number)
+        conditions: dict[str, Any] = {name: round(value, 1) for name, value in use.time.values().items()}
+        start = Event(f"use-{use.tool}-{use.began:.3f}", "pass_start", conditions=conditions, time=use.began)
+        lost = use.lost or (self.adrift and self.per_part.get(use.tool) != 1)
+        return FoundPass(
+            use.tool, (0, 0), start, ("lost_samples",) if lost else (), operation,
+            self.per_part.get(use.tool), outages=self.outages,
+            values=(use.steady if use.steady.seconds else use.edges).values(),
+            duration_s=round(use.time.seconds, 3), part=self.part, time=self.time,
+        )  # fmt: skip
