@@ -59,13 +59,13 @@ def find_channels(present: tuple[str, ...], wanted: tuple[str, ...]) -> list[int
     """Where each wanted channel is among those present. The list is shared: do not change it.
 
     An exact name wins. Failing that, letter case and spacing are ignored, and then a unit that only one of
-    the two names gives. None if a name fits no channel or several, or if two names fit the same channel.
+    the two names gives. None if a name fits no channel or several, or different names fit the same one.
     """
     found = [_candidates(present, name) for name in wanted]
     if any(len(rows) != 1 for rows in found):
         return None
     rows = [row for (row,) in found]
-    return rows if len(set(rows)) == len(set(wanted)) else None
+    return rows if len(set(rows)) >= len(set(map(name_key, wanted))) else None
 
 
 def _candidates(present: tuple[str, ...], name: str) -> list[int]:
