@@ -61,7 +61,7 @@ class Estimator:
     def __init__(self, spec: Spec, run: Run, model_id: str = "", limit_um: float | None = None) -> None:
         self.spec, self.run, self.model_id = spec, run, model_id
         self.limit_um = None if spec.run_to_failure else limit_um or spec.limit_um
-        self.layout = zlib.crc32(msgspec.json.encode([spec.sensing, spec.encoder.layout()]))
+        self.layout = zlib.crc32(msgspec.json.encode([spec.sensing.identity(), spec.encoder.layout()]))
 
     def new_life(self, age_known: bool = True, passes: int = 0) -> LifeState:
         """A state made by one estimator may be carried on by another, as when a bundle is swapped."""

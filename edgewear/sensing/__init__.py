@@ -48,6 +48,12 @@ class Sensing(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     units: tuple[tuple[str, str], ...] = ()  # a channel and its unit, where the training set stated one
     columns: tuple[str, ...] = ()  # of a training table that lacked some features of some channels
 
+    def identity(self) -> dict[str, object]:
+        """What stored states hold hashes of. A field after `units` counts only where it is set."""
+        fields = list(msgspec.structs.asdict(self).items())
+        released = self.__struct_fields__.index("units") + 1
+        return dict(fields[:released]) | {name: value for name, value in fields[released:] if value}
+
     def observe(self, samples: np.ndarray) -> Observation | None:
         """Measure a whole pass (channels x samples). None if it is too short for the window."""
         length = samples.shape[1]

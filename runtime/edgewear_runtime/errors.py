@@ -7,8 +7,3 @@ class Refusal(Exception):
     def __init__(self, kind: str, detail: str) -> None:
         super().__init__(detail)
         self.kind = kind
-
-    @classmethod
-    def ambiguous(cls, tool: str) -> "Refusal":
-        detail = f"this could be tool {tool} before or after its replacement: name `life` and `pass`"
-        return cls("ambiguous_measurement", detail)

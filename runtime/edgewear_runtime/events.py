@@ -13,13 +13,14 @@ MOST_NESTING = 16
 
 Type = Literal[
     "pass_start", "pass_end", "feed_hold", "feed_resume", "cycle_start",
-    "tool_selected", "tool_replaced", "wear_measured", "undo",
+    "tool_selected", "tool_replaced", "tool_retired", "wear_measured", "undo",
 ]  # fmt: skip
 ABOUT_A_PASS = ("pass_start", "pass_end")
-ABOUT_A_LIFE = ("tool_replaced", "wear_measured", "undo")
+ABOUT_A_LIFE = ("tool_replaced", "tool_retired", "wear_measured", "undo")
+Ending = Literal["worn", "broken", "scheduled"]
 Text = Annotated[str, Meta(min_length=1, max_length=256)]
 Sample = Annotated[int, Meta(ge=0, le=1 << 62)]
-Count = Annotated[int, Meta(ge=0, le=100_000_000)]
+Whole = Annotated[int, Meta(ge=0, le=100_000_000)]
 
 
 class Event(msgspec.Struct, omit_defaults=True, rename={"number": "pass"}):
@@ -28,13 +29,14 @@ class Event(msgspec.Struct, omit_defaults=True, rename={"number": "pass"}):
     sample: Sample | None = None
     tool: str | None = None
     stream: str | None = None
-    number: Count | None = None
-    life: Count | None = None
+    number: Whole | None = None
+    life: Whole | None = None
     wear_um: Annotated[float, Meta(ge=0, le=100_000)] | None = None
     conditions: dict[str, float | str] = {}
     operation: str | None = None
-    passes_ago: Count | None = None  # backdates a replacement
-    ended: Literal["worn", "broken", "scheduled"] | None = None  # why a tool was replaced, for a capture
+    passes_ago: Whole | None = None  # backdates a replacement
+    ended: Ending | None = None  # why a tool was replaced
+    confirm: bool = False  # the wear is right, however far from the estimate
     target: Text | None = None  # the id of the event to undo
     time: float | str | None = None  # stands in for `sample` where frames carry timestamps
     simulated: bool = False  # of a pass, so that a capture is labelled too
@@ -61,10 +63,47 @@ class Mark(msgspec.Struct):
         return self.event.sample is not None and not self.found
 
 
-class Reply(msgspec.Struct):
+class Reply(msgspec.Struct, omit_defaults=True):
     id: str
     accepted: bool
-    reason: str | None = None
+    reason: str | None  # for a refusal; or a remark on an event that was accepted
+    kind: str | None = None  # of the refusal
+    by: str | None = None  # "capture", unless the service answers
+
+
+class Told(msgspec.Struct, frozen=True, rename={"number": "pass"}):
+    """A replacement, a measurement or a retirement in a pocket's ledger."""
+
+    id: str  # undo this to take it back
+    cause: str
+    time: str
+    life: int  # that it measured, or began
+    number: int
+    wear_um: float | None  # for a replacement, of the tool that came out
+    ended: str | None
+    undone_by: str | None  # undo this to put it back
+
+
+class Notice(msgspec.Struct, omit_defaults=True):
+    """What the service's ledger made of an event, so that a capture's can do the same."""
+
+    event: Event  # with its tool, and with no life or pass: another ledger may number those otherwise
+    accepted: bool = True
+    overrules: bool = False  # a ledger that heard the event itself may have read it otherwise
+    after: str | None = None  # the id of the last pass before its place
+    passes_ago: Whole = 0  # the passes after its place, for a ledger that does not know that id
+    head_start: Whole = 0  # passes of the new tool that were never seen
+    uncut: bool = False  # the tool had not yet cut there
+
+
+def decode_notice(payload: bytes) -> Notice | Refusal:
+    try:
+        notice = msgspec.json.decode(payload[:MOST_BYTES], type=Notice)
+    except (msgspec.MsgspecError, ValueError, RecursionError) as error:
+        return Refusal("malformed_event", f"a notice of the ledger: {error}")
+    if notice.event.type in ABOUT_A_LIFE and topics.NAME.fullmatch(notice.event.tool or ""):
+        return notice
+    return Refusal("malformed_event", "a notice of the ledger must be about a tool's life, and name the tool")
 
 
 def decode(payload: bytes) -> Event:

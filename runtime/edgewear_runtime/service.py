@@ -4,6 +4,7 @@ import logging
 import sqlite3
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, TimeoutError
 from contextlib import ExitStack, closing
@@ -17,18 +18,20 @@ from edgewear.estimator.estimate import Estimate
 from edgewear_runtime import events
 from edgewear_runtime.config import Config
 from edgewear_runtime.errors import Refusal
+from edgewear_runtime.events import Reply, Told
 from edgewear_runtime.monitoring import systemd
 from edgewear_runtime.monitoring.status import Status
 from edgewear_runtime.mqtt import topics
 from edgewear_runtime.mqtt.inbox import Message, Route
 from edgewear_runtime.outlets import Outlet, open_outlets
 from edgewear_runtime.passes.steps import FoundPass, Need, OpenPass, ToolEvent
-from edgewear_runtime.sources.intake import TICK_S, Intake
+from edgewear_runtime.sources.answers import Answers
+from edgewear_runtime.sources.intake import TICK_S, Arrival, Intake
+from edgewear_runtime.state.outbox import Outbox
 from edgewear_runtime.state.store import Store
 from edgewear_runtime.tools.bundles import Bundles
-from edgewear_runtime.tools.journal import Journal
-from edgewear_runtime.tools.scores import Scorecards
-from edgewear_runtime.tools.tool import Tool
+from edgewear_runtime.tools.crib import Crib
+from edgewear_runtime.tools.migration import migrate
 
 SUBMIT_S = 5.0
 DRAIN_S = 3.0  # at a stop, for messages already received
@@ -46,17 +49,15 @@ class Service:
         self.models = Bundles(config)
         self.finishing: dict[str, tuple[OpenPass, Bundles]] = {}  # passes open at a swap keep their bundle
         self.store = Store(self.state_dir, config.limits.outbox_mb * 1e6)
-        self.scores = Scorecards(self.store, self.models)
-        self.intake = Intake(config, self.store, self._need, self._score)
-        self.intake.on_reply = self._answer
-        self.report = Status(self.intake, self.state_dir)
-        saved = [msgspec.json.decode(each, type=Estimate) for each in self.store.facts("latest").values()]
-        self.newest = {(str(e.machine), str(e.tool)): e for e in saved if config.machine(str(e.machine))}
-        self.tools: dict[str, set[str]] = {}
-        for machine, tool in self.newest:
-            self.tools.setdefault(machine, set()).add(tool)
-        self.uncommitted: list[tuple[Estimate, float]] = []
-        self.submitted: dict[tuple[str, str], Future[Refusal | None]] = {}
+        migrate(self.store)
+        self.intake = Intake(config, self.store, self._need)
+        self.outbox = Outbox(self.store, self.intake.link)
+        self.answers = Answers(self.store, self.outbox)
+        self.crib = Crib(config, self.store, self.outbox, self.models)
+        self.report = Status(self.intake, self.answers, self.state_dir)
+        self.submitted: dict[tuple[str, str], Future[Reply]] = {}
+        self.answered: list[tuple[Future[Reply], Reply]] = []  # not yet committed
+        self.asked: deque[tuple[str, str, Future[list[Told]]]] = deque()
         self.outlets: list[Outlet] = []
         self.loading: Future[Bundles] | None = None
         self.reload_problem: str | None = None
@@ -73,7 +74,7 @@ class Service:
         config, link = self.config, self.intake.link
         with closing(self.store), ExitStack() as stack:
             self._commit()
-            self.report.update(self._facts(), [])
+            self._update_status()
             self.outlets = open_outlets(
                 config.sparkplug, config.http, config.broker, config.node, self.state_dir
             )
@@ -93,8 +94,8 @@ class Service:
             intake.inbox.queues or (intake.link.ready and self.store.outbox_count)
         ):
             self._turn(0.05)
-        intake.commit(everything=True)
-        self.report.update(self._facts(), [])
+        self._commit(everything=True)
+        self._update_status()
         self.report.stop()
 
     def stop(self) -> None:
@@ -110,44 +111,55 @@ class Service:
     def _turn(self, timeout_s: float) -> None:
         if not self.intake.link.alive:
             raise InputError("the MQTT thread has failed")
-        self.intake.work(timeout_s)
+        if self.store.choked:  # the broker keeps the events meanwhile, and lost frames show as a gap
+            time.sleep(timeout_s)
+        else:
+            for arrival in self.intake.arrivals(timeout_s):
+                self._take(arrival)
         self._commit()
+        while self.asked:
+            machine, tool, answer = self.asked.popleft()
+            answer.set_result(self.crib.told(machine, tool))
         if self.reload_wanted or self.loading:
             self._swap()
         if self.report.due():
-            self.report.update(self._facts(), [self.reload_problem] if self.reload_problem else [])
+            self._update_status()
+
+    def _take(self, arrival: Arrival) -> None:
+        machine, step, event, due_at = arrival
+        refusal, remark = step if isinstance(step, Refusal) else None, None
+        if isinstance(step, FoundPass | ToolEvent):
+            models, finishing = self.models, self.finishing.get(machine)
+            if finishing and isinstance(step, FoundPass) and finishing[0].event is step.start:
+                models = self.finishing.pop(machine)[1]
+            try:
+                remark = self.crib.take(machine, step, models, due_at)
+                self.passes += isinstance(step, FoundPass)
+            except Refusal as refused:
+                refusal = refused
+        reply = self.answers.give(machine, event, refusal, remark)
+        if reply and (answer := self.submitted.pop((machine, reply.id), None)):
+            self.answered.append((answer, reply))
+
+    def _commit(self, everything: bool = False) -> None:
+        """Nothing is published, acknowledged or answered before it is on disk."""
+        self.intake.save(everything)
+        if self.outbox.commit():
+            self.intake.acknowledge()
+            for machine, tool, estimate, due_at in self.crib.committed():
+                for outlet in self.outlets:
+                    outlet.publish(estimate, time.monotonic() - due_at) if estimate else outlet.retire(
+                        machine, tool
+                    )
+            while self.answered:
+                answer, reply = self.answered.pop()
+                answer.set_result(reply)
+            self.store.checkpoint()
 
     def _need(self, machine: str, tool: str) -> Need:
         begun, old = self.finishing.get(machine, (None, self.models))
         models = old if begun and begun is self.intake.stations[machine].assembler.state.open else self.models
         return model.need if (model := models.of(machine, tool)) else Need()
-
-    def _score(self, machine: str, step: FoundPass | ToolEvent, due_at: float) -> None:
-        models, tools = self.models, self.tools.setdefault(machine, set())
-        finishing = self.finishing.get(machine)
-        if finishing and isinstance(step, FoundPass) and finishing[0].event is step.start:
-            models = self.finishing.pop(machine)[1]
-        model = models.of(machine, step.tool)
-        if not model:
-            raise Refusal("no_bundle", f"tool {step.tool} has no bundle")
-        if step.tool not in tools and len(tools) >= self.config.limits.tools:
-            raise Refusal("too_many_tools", f"the machine has {len(tools)} tools already")
-        journal = Journal(self.store, machine, step.tool, self.config.limits.redo_passes)
-        for estimate in Tool(journal, model, self.scores).apply(step):
-            payload = msgspec.json.encode(estimate)
-            self.intake.send(topics.wear(machine, step.tool), payload, retain=True)
-            self.store.put("latest", f"{machine}/{step.tool}", payload)
-            self.uncommitted.append((estimate, due_at))
-        tools.add(step.tool)
-        self.passes += isinstance(step, FoundPass)
-
-    def _commit(self) -> None:
-        if self.intake.commit():
-            for estimate, due_at in self.uncommitted:
-                self.newest[str(estimate.machine), str(estimate.tool)] = estimate
-                for outlet in self.outlets:
-                    outlet.publish(estimate, time.monotonic() - due_at)
-            self.uncommitted.clear()
 
     def _swap(self) -> None:
         if self.reload_wanted and not self.loading:
@@ -164,7 +176,7 @@ class Service:
                     if begun and not (known and known[0] is begun):
                         self.finishing[name] = (begun, self.models)
                 self.models = self.loading.result()
-                self.scores.serve(self.models)
+                self.crib.serve(self.models)
                 log.info("swapped in the new bundles")
             self.loading = None
             systemd.notify("READY=1")
@@ -177,23 +189,29 @@ class Service:
             result.set_exception(error)
         self.intake.inbox.wake()
 
-    def _facts(self) -> dict[str, Any]:
+    def _update_status(self) -> None:
         backends = {model.estimator.model_id: model.backend for model in self.models.by_path.values()}
-        return {"passes": self.passes, "bundles": backends, "scorecards": self.scores.current}
-
-    def _answer(self, machine: str, event_id: str, refusal: Refusal | None) -> None:
-        if answer := self.submitted.pop((machine, event_id), None):
-            self.intake.unsigned.append(lambda: answer.set_result(refusal))
+        facts = {"passes": self.passes, "bundles": backends, "scorecards": self.crib.scores.current}
+        self.report.update(facts, [*filter(None, [self.reload_problem]), *self.models.problems])
 
     # What outlets may ask, from any thread.
 
     def latest(self) -> list[Estimate]:
-        return list(self.newest.values())
+        return list(self.crib.newest.values())
 
     def history(self, machine: str, tool: str) -> list[Estimate]:
-        newest = self.newest.get((machine, tool))
+        newest = self.crib.newest.get((machine, tool))
         rows = self.store.history(machine, tool, newest.life) if newest else []
         return [msgspec.json.decode(row, type=Estimate) for row in rows]
+
+    def entries(self, machine: str, tool: str) -> list[Told]:
+        answer: Future[list[Told]] = Future()
+        self.asked.append((machine, tool, answer))
+        self.intake.inbox.wake()
+        try:
+            return answer.result(SUBMIT_S)
+        except TimeoutError:
+            raise Refusal("no_answer", "the service has not answered") from None
 
     def status(self) -> dict[str, Any]:
         return dict(self.report.current)
@@ -206,15 +224,15 @@ class Service:
             raise Refusal("unknown_machine", f"machine {machine[:200]!r} is not served here")
         if self.store.failure:
             raise Refusal("not_stored", f"the state cannot be saved: {self.store.failure}")
-        events.decode(payload := msgspec.json.encode(event))
-        answer = self.submitted[machine, event.id] = Future()
+        events.decode(payload := msgspec.json.encode(msgspec.structs.replace(event, reply=True)))
+        answer = self.submitted.setdefault((machine, event.id), Future())
         stored = threading.Event()
         self.intake.inbox.put(
             Message(Route(machine, "events", ""), payload, time.monotonic(), done=stored.set)
         )
         try:
-            if refusal := answer.result(SUBMIT_S):
-                raise refusal
+            if not (reply := answer.result(SUBMIT_S)).accepted:
+                raise Refusal(str(reply.kind), str(reply.reason))
         except TimeoutError:  # if it is stored, it only waits for its turn in the stream
             if not stored.is_set():
                 raise Refusal(

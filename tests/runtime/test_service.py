@@ -7,7 +7,6 @@ import socket
 import subprocess
 import sys
 import tempfile
-import time
 from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
@@ -125,8 +124,8 @@ def test_one_process_through_a_full_disk_two_reloads_and_a_kill(
         mill.cut(recordings[0])
         listener.status(lambda s: "cannot be saved" in str(s["problems"]))
         fed = told().count("WATCHDOG=1")
-        time.sleep(1.2)
-        assert not listener.estimates and told().count("WATCHDOG=1") == fed
+        assert not listener.estimates
+        rig.wait_until(lambda: told().count("WATCHDOG=1") > fed)  # a restart would lose what is unsaved
         assert runtime("--health", "--state-dir", state).exit_code == 1
         limit(psutil.RLIMIT_FSIZE, (psutil.RLIM_INFINITY,) * 2)
         assert listener.passes(1)[0]["quality"] == "good"

@@ -6,8 +6,12 @@ from pathlib import Path
 
 from edgewear_runtime.config import Config, Machine
 from edgewear_runtime.datasets.recorder import Recorder
-from edgewear_runtime.passes.steps import FoundPass, Need, ToolEvent
-from edgewear_runtime.sources.intake import Intake
+from edgewear_runtime.errors import Refusal
+from edgewear_runtime.events import Notice
+from edgewear_runtime.passes.steps import FoundPass, Need
+from edgewear_runtime.sources.answers import Answers
+from edgewear_runtime.sources.intake import Arrival, Intake
+from edgewear_runtime.state.outbox import Outbox
 from edgewear_runtime.state.store import Store
 from edgewear_runtime.tools.bundles import Bundles
 
@@ -23,25 +27,31 @@ class Capture:
         learnt = any(m.passes.by == "level" and not m.passes.channel for m in config.machines.values())
         self.models = Bundles(config) if learnt else None
         self.store = Store(self.folder / ".state")
-        self.recorder = Recorder(self.folder, self.store, quota_mb * 1e6, config.limits.tools)
-        self.intake = Intake(config, self.store, self._need, self._record)
-        self.intake.reply_to_all = True
+        self.recorder = Recorder(self.folder, self.store, quota_mb * 1e6, config.limits)
+        self.intake = Intake(config, self.store, self._need, follows=True)
+        self.outbox = Outbox(self.store, self.intake.link)
+        self.answers = Answers(self.store, self.outbox, by="capture")  # it has no estimates to show progress
         self.passes, self.running = 0, True
 
     def run(self, passes: int | None = None) -> list[Path]:
         """Record until `stop`, or until this many passes are recorded. Returns the data sets that grew."""
         folders: set[Path] = set()
         with closing(self.store):
-            self.intake.commit()
+            self.outbox.commit()
             self.intake.link.start()
             try:
                 while self.running and (passes is None or self.passes < passes):
-                    self.intake.work()
+                    for arrival in self.intake.arrivals():
+                        self.answers.give(arrival.machine, arrival.event, self._record(arrival))
                     folders.update(self.recorder.save())
-                    self.intake.commit()
+                    self.intake.save()
+                    if self.outbox.commit():
+                        self.intake.acknowledge()
+                        self.store.checkpoint()
             finally:
                 self.intake.link.stop()
-            self.intake.commit(everything=True)
+            self.intake.save(everything=True)
+            self.store.commit()
         return sorted(folders)
 
     def stop(self) -> None:
@@ -53,10 +63,22 @@ class Capture:
         model = self.models and self.models.of(machine, tool)
         return Need(levels=model.need.levels) if model else Need()
 
-    def _record(self, machine: str, step: FoundPass | ToolEvent, due_at: float) -> None:
-        self.recorder.take(machine, step, (self.config.machine(machine) or Machine()).passes.markers())
+    def _record(self, arrival: Arrival) -> Refusal | None:
+        machine, step = arrival.machine, arrival.step
+        try:
+            if isinstance(step, Refusal):
+                raise step
+            if isinstance(step, Notice):
+                self.recorder.follow(machine, step)
+            else:
+                self.recorder.take(
+                    machine, step, (self.config.machine(machine) or Machine()).passes.markers()
+                )
+        except Refusal as refusal:
+            return refusal
         if isinstance(step, FoundPass):
             self.passes += 1
             log.info("%s %s: recorded a pass of %d samples", machine, step.tool, step.length)
             if not step.rate_hz and self.passes == 1:
                 log.warning("the frames state no sample rate: give --rate, or add it to dataset.toml")
+        return None

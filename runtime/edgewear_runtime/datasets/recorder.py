@@ -1,7 +1,11 @@
-"""Writes passes, replacements and measurements as data sets, one for each machine and pocket."""
+"""Writes what the ledger makes of passes, replacements and measurements as a data set for each pocket."""
 
 import shutil
 import uuid
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 from urllib.parse import quote
 
@@ -11,158 +15,171 @@ import numpy as np
 from edgewear.estimator.quality import in_words
 from edgewear.output.files import replacing
 from edgewear.sensing import FEWEST_SAMPLES
-from edgewear_runtime.datasets.sheets import PassList
+from edgewear.signals.recording import find_channels, same_rate
+from edgewear_runtime.config import Limits
+from edgewear_runtime.datasets.sheets import PassList, Place
 from edgewear_runtime.errors import Refusal
-from edgewear_runtime.passes.steps import RATE_TOLERANCE, FoundPass, Position, ToolEvent
+from edgewear_runtime.events import Notice
+from edgewear_runtime.passes.steps import FoundPass, Position, ToolEvent
 from edgewear_runtime.state.store import Store
+from edgewear_runtime.tools.count import Count
+from edgewear_runtime.tools.journal import Journal
+from edgewear_runtime.tools.ledger import Entry, Revision
 
 SPARE_BYTES = 100 << 20  # left free on the disk, whatever the quota
-REMEMBERED = 500  # passes that a replacement can be backdated over, and entries that can be undone
-
-
-class Told(msgspec.Struct):
-    """A replacement, or a measurement with the label that it overwrote."""
-
-    id: str
-    file: str | None = None
-    label: str = ""
-
-
-class Pocket(msgspec.Struct):
-    passes: list[int]  # cut in each life; life 0 is the tool that was there before any replacement
-    endings: dict[int, str] = {}
-    recent: list[Position] = []  # where the present life's last passes began
-    replaced_at: Position = (-1, 0)
-    told: list[Told] = []
-
-    @property
-    def life(self) -> int:
-        return len(self.passes) - 1
 
 
 class Recorder:
-    def __init__(self, folder: Path, store: Store, quota_bytes: float, most_tools: int) -> None:
-        self.folder, self.store, self.most_tools = folder, store, most_tools
+    def __init__(self, folder: Path, store: Store, quota_bytes: float, limits: Limits) -> None:
+        self.folder, self.store, self.limits = folder, store, limits
         self.room = quota_bytes - sum(file.stat().st_size for file in folder.rglob("*.npy"))
-        self.pockets = {
-            key: msgspec.json.decode(saved, type=Pocket) for key, saved in store.facts("pocket").items()
-        }
-        self.changed: dict[str, PassList] = {}
+        self._migrate()
+        self.lists: dict[tuple[str, str], PassList | None] = dict.fromkeys(store.pockets())
+        self.changed: set[PassList] = set()
         self.unlisted: list[Path] = []  # recordings written since the last `save`
 
-    def take(self, machine: str, step: FoundPass | ToolEvent, without: set[str | None]) -> None:
+    def take(self, machine: str, step: FoundPass | ToolEvent, without: Iterable[str | None] = ()) -> None:
         """Record a step, leaving these channels out. A pass that is refused still counts in its life."""
-        key = f"{machine}/{step.tool}"
-        if (
-            key not in self.pockets
-            and sum(k.startswith(f"{machine}/") for k in self.pockets) >= self.most_tools
-        ):
-            raise Refusal("too_many_tools", f"the machine has {self.most_tools} tools already")
-        pocket = self.pockets.setdefault(key, Pocket([0]))
-        if key not in self.changed:
-            self.changed[key] = PassList(self.folder / _folder_name(machine) / _folder_name(step.tool))
+        journal = self._journal(machine, step.tool)
+        revision = journal.ledger().enter(step)
+        listed = self._revise(journal, revision)
         if isinstance(step, FoundPass):
-            self._record(self.changed[key], pocket, step, without)
-        else:
-            act = {"tool_replaced": _replace, "wear_measured": _measure, "undo": _undo}[step.event.type]
-            act(self.changed[key], pocket, step)
-            del pocket.told[:-REMEMBERED]
+            self._record(self._list(journal), revision.about.count, step, without)
+        elif not listed and step.event.type == "wear_measured":
+            raise Refusal("no_such_pass", f"that pass of tool {step.tool} was not recorded")
+
+    def follow(self, machine: str, notice: Notice) -> None:
+        """Do as the service did with an event that it took, whether or not this process heard it too."""
+        journal = self._journal(machine, str(notice.event.tool))
+        withdrawal = journal.ledger().withdraw(notice.event.id)
+        if withdrawal and notice.accepted and not notice.overrules:
+            return
+        if withdrawal:
+            self._revise(journal, withdrawal)
+        if notice.accepted:
+            with suppress(Refusal):  # it is about a time before this capture began
+                self._revise(journal, journal.ledger().follow(notice))
 
     def save(self) -> list[Path]:
         """Write the lists of the data sets that changed, and return their folders."""
-        changed, self.changed, self.unlisted = self.changed, {}, []
-        for key, sheet in changed.items():
-            pocket = self.pockets[key]
-            sheet.save(pocket.endings | {pocket.life: "running"})
-            self.store.put("pocket", key, msgspec.json.encode(pocket))
-        return [sheet.folder for sheet in changed.values() if sheet.rows]
+        changed, self.changed, self.unlisted = self.changed, set(), []
+        for listed in changed:
+            listed.save()
+        return [listed.folder for listed in changed if listed.rows]
 
-    def _record(self, sheet: PassList, pocket: Pocket, step: FoundPass, without: set[str | None]) -> None:
-        pocket.passes[-1] = max(step.start.number or 0, pocket.passes[-1] + 1)
-        pocket.recent = [*pocket.recent[-REMEMBERED:], step.at]
+    def _journal(self, machine: str, tool: str) -> Journal:
+        most = self.limits.tools
+        if (machine, tool) not in self.lists and Counter(name for name, _ in self.lists)[machine] >= most:
+            raise Refusal("too_many_tools", f"the machine has {most} tools already")
+        return Journal(self.store, machine, tool, self.limits.redo_passes)
+
+    def _list(self, journal: Journal) -> PassList:
+        listed = self.lists.get(key := (journal.machine, journal.tool))
+        if not listed or not (listed in self.changed or listed.is_current()):
+            listed = self.lists[key] = PassList(self.folder.joinpath(*map(_folder_name, key)))
+        self.changed.add(listed)
+        return listed
+
+    def _revise(self, journal: Journal, revision: Revision) -> bool:
+        """Change in the list only what the revision changes. False if a new label has no row to go in."""
+        listed, before = self._list(journal), revision.before
+        earlier: list[Entry] = []  # measurements of the same pass, one of which may stand again
+        if revision.old and before:
+            up_to_here = (entry for entry in journal.backwards() if entry.serial <= before.serial)
+            earlier = list(takewhile(lambda entry: entry.cause != "pass", up_to_here))[::-1]
+        old_labels, new_labels = (_labels([*earlier, *each]) for each in (revision.old, revision.new))
+        old_ends, new_ends = (_endings(before, each) for each in (revision.old, revision.new))
+        was = {entry.order: entry.count for entry in revision.old if entry.cause == "pass"}
+        moves = {
+            _place(was[e.order]): (_place(e.count), e.count.exact)
+            for e in revision.new
+            if e.cause == "pass" and was.get(e.order, e.count) != e.count
+        }
+        for place in old_labels:
+            if moves.get(place, [place])[0] not in new_labels:
+                listed.label(place, None)
+        listed.move(moves)
+        for life in old_ends.keys() | new_ends.keys():
+            if old_ends.get(life) != new_ends.get(life):
+                listed.end(life, new_ends.get(life, "running"))
+        journal.write(revision)
+        standing = {moves.get(place, [place])[0]: wear_um for place, wear_um in old_labels.items()}
+        return all([listed.label(*label) for label in new_labels.items() - standing.items()])  # noqa: C419
+
+    def _record(self, listed: PassList, count: Count, step: FoundPass, without: Iterable[str | None]) -> None:
         spoilt = [reason for reason in step.reasons if reason != "inexact_bounds"]
         if spoilt or step.window is None or step.length < FEWEST_SAMPLES:
             raise Refusal("damaged_pass", f"tool {step.tool}: {in_words([*spoilt, 'pass_too_short'][0])}")
-        left_out = {name.casefold() for name in without if name}
-        kept = [name for name in step.channels if name.casefold() not in left_out]
-        channels, rate_hz = sheet.settings.get("channels") or kept, sheet.settings.get("sample_rate_hz")
-        if not channels or not set(channels) <= set(step.channels):
-            raise Refusal("wrong_channels", f"{sheet.folder} needs the channels {', '.join(channels)}")
-        if rate_hz and step.rate_hz and abs(step.rate_hz / rate_hz - 1) > RATE_TOLERANCE:
+        markers = [row for name in without if name for row in find_channels(step.channels, (name,)) or ()]
+        kept = [name for row, name in enumerate(step.channels) if row not in markers]
+        channels, rate_hz = listed.settings.get("channels") or kept, listed.settings.get("sample_rate_hz")
+        if not (rows := find_channels(step.channels, tuple(channels))):
+            raise Refusal("wrong_channels", f"{listed.folder} needs the channels {', '.join(channels)}")
+        if rate_hz and step.rate_hz and not same_rate(step.rate_hz, rate_hz):
             raise Refusal(
-                "wrong_rate", f"{sheet.folder} is sampled at {rate_hz:g} Hz, not {step.rate_hz:g} Hz"
+                "wrong_rate", f"{listed.folder} is sampled at {rate_hz:g} Hz, not {step.rate_hz:g} Hz"
             )
-        samples = step.window[[step.channels.index(name) for name in channels]]
+        samples = step.window[rows]
         if not np.isfinite(samples).all():
             raise Refusal("damaged_pass", f"tool {step.tool}: {in_words('not_finite')}")
         size = samples.nbytes + 128  # with NumPy's header
         if size > min(self.room, shutil.disk_usage(self.folder).free - SPARE_BYTES):
             raise Refusal("quota", "the quota or the disk is full, so passes are counted but not recorded")
 
-        file = f"recordings/{pocket.life}-{pocket.passes[-1]:05}-{uuid.uuid4().hex[:6]}.npy"
-        (sheet.folder / file).parent.mkdir(parents=True, exist_ok=True)
-        with replacing(sheet.folder / file) as scratch:
+        life, number = place = _place(count)
+        file = f"recordings/{life.removeprefix('life')}-{number:05}-{uuid.uuid4().hex[:6]}.npy"
+        (listed.folder / file).parent.mkdir(parents=True, exist_ok=True)
+        with replacing(listed.folder / file) as scratch:
             np.save(scratch, samples.T)
         self.room -= size
-        self.unlisted.append(sheet.folder / file)
-        sheet.settings["channels"] = channels
+        self.unlisted.append(listed.folder / file)
+        listed.setting("channels", channels)
         if step.start.simulated:
-            sheet.settings["simulated"] = True
+            listed.setting("simulated", True)
         if step.rate_hz and not rate_hz:
-            sheet.settings["sample_rate_hz"] = step.rate_hz
-        sheet.add(pocket.life, pocket.passes[-1], file, step.operation, step.start.conditions)
+            listed.setting("sample_rate_hz", step.rate_hz)
+        cells = {"file": file, "operation": step.operation or ""}
+        listed.add(place, count.exact, cells, step.start.conditions)
+
+    def _migrate(self) -> None:
+        """Version 1 kept only counts. They become the ledger's entries for each pocket's present life."""
+        for key, saved in self.store.facts("pocket").items():
+            pocket, (machine, tool) = msgspec.json.decode(saved, type=CountsOfVersion1), key.split("/")
+            replaced, met_worn, cut = len(pocket.passes) - 1, bool(pocket.passes[0]), pocket.passes[-1]
+            places = [pocket.replaced_at, *pocket.recent[len(pocket.recent) - min(cut, len(pocket.recent)) :]]
+            for serial, at in enumerate(places, 1):  # not from 0, since what came before cannot be redone
+                passes = cut - len(places) + serial
+                count = Count(
+                    max(replaced + met_worn, 1), passes, replaced > 0, met_worn=met_worn or not replaced
+                )
+                entry = Entry("pass" if passes else "replacement", "", at, order=serial, made=serial)
+                entry.serial, entry.count = serial, count
+                Journal(self.store, machine, tool, self.limits.redo_passes).put(entry)
+            self.store.drop("pocket", key)
 
 
-def _replace(sheet: PassList, pocket: Pocket, step: ToolEvent) -> None:
-    event, ago = step.event, step.event.passes_ago or 0
-    if not ago and event.sample is not None and step.at > pocket.replaced_at:
-        ago = sum(at >= step.at for at in pocket.recent)
-    if ago > pocket.passes[-1]:
-        raise Refusal("no_such_pass", f"tool {step.tool} has cut only {pocket.passes[-1]} passes")
-    pocket.passes[-1] = kept = pocket.passes[-1] - ago
-    for row in sheet.life(pocket.life):
-        if int(row["pass"]) > kept:
-            row.update({"tool": f"life{pocket.life + 1}", "pass": str(int(row["pass"]) - kept)})
-    pocket.endings[pocket.life] = event.ended or "scheduled"  # only `worn` says that the life was whole
-    pocket.passes.append(ago)
-    pocket.recent, pocket.replaced_at = pocket.recent[len(pocket.recent) - ago :], step.at
-    pocket.told.append(Told(event.id))
+class CountsOfVersion1(msgspec.Struct):
+    passes: list[int]  # cut in each life; the first is that of the tool that was there before any replacement
+    recent: list[Position] = []  # where the present life's last passes began
+    replaced_at: Position = (-1, 0)
 
 
-def _measure(sheet: PassList, pocket: Pocket, step: ToolEvent) -> None:
-    event = step.event
-    offset = int(bool(pocket.passes[0]))  # the service calls a tool of unknown age life 1
-    life = pocket.life if event.life is None else event.life - offset
-    if (
-        event.life is None
-        and pocket.life
-        and (pocket.life + offset > 1 if event.number else not pocket.passes[-1])
-    ):
-        raise Refusal.ambiguous(step.tool)
-    number = pocket.passes[life] if event.number is None and 0 <= life <= pocket.life else event.number
-    row = next((row for row in sheet.life(life) if row["pass"] == str(number)), None)
-    if row is None:
-        raise Refusal("no_such_pass", f"that pass of tool {step.tool} was not recorded")
-    pocket.told.append(Told(event.id, row["file"], row.get("wear_um", "")))
-    row["wear_um"] = f"{event.wear_um:g}"
+def _place(count: Count) -> Place:
+    """The tool that was already cutting is life0."""
+    return f"life{count.life - count.met_worn}", count.passes
 
 
-def _undo(sheet: PassList, pocket: Pocket, step: ToolEvent) -> None:
-    if not pocket.told or step.event.target not in (None, pocket.told[-1].id):
-        raise Refusal("nothing_to_undo", f"a capture can undo only the last entry of tool {step.tool}")
-    told = pocket.told.pop()
-    if told.file:
-        for row in sheet.rows:
-            if row.get("file") == told.file:
-                row["wear_um"] = told.label
-        return
-    moved, count = sheet.life(pocket.life), pocket.passes.pop()
-    for row in sheet.life(pocket.life):
-        row["ended"] = ""
-    for row in moved:
-        row.update({"tool": f"life{pocket.life}", "pass": str(int(row["pass"]) + pocket.passes[-1])})
-    pocket.passes[-1] += count
-    del pocket.endings[pocket.life]
+def _labels(entries: list[Entry]) -> dict[Place, float | None]:
+    return {_place(e.count): e.wear_um for e in entries if e.cause == "measurement" and not e.undone_by}
+
+
+def _endings(before: Entry | None, entries: list[Entry]) -> dict[str, str]:
+    """Only `worn` says that a life was whole."""
+    return {
+        _place(old.count)[0]: entry.ended or "scheduled"
+        for old, entry in zip([before, *entries], entries, strict=False)
+        if old and old.count.life and entry.cause == "replacement" and not entry.undone_by
+    }
 
 
 def _folder_name(name: str) -> str:

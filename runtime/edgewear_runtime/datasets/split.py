@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import uuid
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
@@ -16,7 +17,7 @@ from edgewear.signals.recording import Recording, match_channels
 from edgewear_runtime.config import Limits, Passes
 from edgewear_runtime.datasets.recorder import Recorder
 from edgewear_runtime.errors import Refusal
-from edgewear_runtime.events import Event
+from edgewear_runtime.events import Event, Type
 from edgewear_runtime.frames import Frame
 from edgewear_runtime.mqtt import topics
 from edgewear_runtime.passes.assembler import Assembler
@@ -72,14 +73,14 @@ def split(
     recorded: Counter[str] = Counter()
     skipped, program = [], Program(mentioned=tool)
     with closing(Store(Path(folder, ".state"))) as store:
-        recorder, earlier = Recorder(Path(folder), store, math.inf, Limits().tools), store.facts("split")
+        recorder, earlier = Recorder(Path(folder), store, math.inf, Limits()), store.facts("split")
 
-        def tell(pocket: str, event: Event) -> None:
-            recorder.take(machine, ToolEvent(pocket, (0, 0), event), set())
+        def tell(pocket: str, kind: Type, wear_um: float | None = None) -> None:
+            recorder.take(machine, ToolEvent(pocket, (0, 0), Event(uuid.uuid4().hex, kind, wear_um=wear_um)))
 
         try:
             for pocket in replaced:
-                tell(pocket, Event("split", "tool_replaced"))
+                tell(pocket, "tool_replaced")
             for file in files:
                 recording = _read(file, rate_hz, options)
                 digest = (
@@ -89,8 +90,8 @@ def split(
                     raise InputError(f"{file}: has been split into {folder} already")
                 store.put("split", digest, b"")
                 for found in find_passes(recording, how, levels, program):
-                    if f"{machine}/{found.tool}" not in recorder.pockets:
-                        tell(found.tool, Event("split", "tool_replaced"))
+                    if (machine, found.tool) not in recorder.lists:
+                        tell(found.tool, "tool_replaced")
                     try:
                         recorder.take(machine, found, how.markers())
                         recorded[found.tool] += 1
@@ -101,7 +102,7 @@ def split(
             if not recorded:
                 raise InputError(f"{files[0]}: no whole pass was found; check the channel and its threshold")
             for pocket, wear_um in (measured_um or {}).items():
-                tell(pocket, Event("split", "wear_measured", wear_um=wear_um))
+                tell(pocket, "wear_measured", wear_um)
         except BaseException as error:
             for path in recorder.unlisted:
                 path.unlink()

@@ -7,6 +7,7 @@ from pathlib import Path
 from edgewear.errors import InputError
 from edgewear_runtime.config import Config
 from edgewear_runtime.sources.routes import subscriptions
+from edgewear_runtime.state import statefile
 from edgewear_runtime.tools.bundles import Bundles
 
 
@@ -34,7 +35,8 @@ def _state(config: Config) -> str:
     nearest = next(path for path in (folder, *folder.parents) if path.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise InputError(f"{nearest}: is not a folder that this user can write to")
-    return f"{folder} is writable"
+    statefile.check(folder)
+    return f"{folder} is writable, and what it holds is sound"
 
 
 def _broker(config: Config) -> str:

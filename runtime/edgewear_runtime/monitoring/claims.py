@@ -4,8 +4,6 @@ from collections.abc import Collection
 
 import msgspec
 
-from edgewear_runtime.mqtt import topics
-
 MOST_NODES = 1000
 MOST_BYTES = 1 << 20
 
@@ -23,22 +21,19 @@ class Claims:
         self.instance = instance
         self.others: dict[str, frozenset[str]] = {}
 
-    def hear(self, topic: str, payload: bytes, own: Collection[str]) -> bool:
-        """False if this is no status topic. A node's next status shows machines that we took on since."""
-        if not (found := topics.match(topics.status("{node}"), topic)):
-            return False
+    def hear(self, topic: str, payload: bytes, own: Collection[str]) -> None:
+        """A node's next status shows machines that we took on since."""
         try:
             claim = msgspec.json.decode(payload[:MOST_BYTES], type=Claim)
         except (msgspec.MsgspecError, ValueError, RecursionError):
             claim = Claim("unreadable")
         if claim.instance != self.instance:
-            node = found["{node}"]
+            node = topic.split("/")[-2]
             shared = (
                 frozenset(name for name in claim.machines if name in own) if claim.state == "online" else None
             )
             others = {key: value for key, value in self.others.items() if key != node}
             self.others = others | {node: shared} if shared and len(others) < MOST_NODES else others
-        return True
 
     def conflicts(self) -> dict[str, list[str]]:
         """The machines claimed twice, by the other node that claims them."""

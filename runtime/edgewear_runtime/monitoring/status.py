@@ -2,7 +2,9 @@
 
 import logging
 import time
+from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,9 @@ from edgewear_runtime.config import is_pattern
 from edgewear_runtime.monitoring import health, systemd
 from edgewear_runtime.monitoring.claims import Claims
 from edgewear_runtime.mqtt import topics
+from edgewear_runtime.sources.answers import Answers
 from edgewear_runtime.sources.intake import Intake
+from edgewear_runtime.state import statefile
 from edgewear_runtime.tools.tool import utc_now
 
 LOOK_S, REPEAT_S = 0.5, 30.0  # the status is sent when it has changed, and this often regardless
@@ -22,8 +26,8 @@ log = logging.getLogger("edgewear")
 
 
 class Status:
-    def __init__(self, intake: Intake, state_dir: Path) -> None:
-        self.intake, self.link, self.state_dir = intake, intake.link, state_dir
+    def __init__(self, intake: Intake, answers: Answers, state_dir: Path) -> None:
+        self.intake, self.answers, self.link, self.state_dir = intake, answers, intake.link, state_dir
         self.topic = topics.status(intake.config.node)
         self.claims = Claims(intake.instance)
         self.identity = {"node": intake.config.node, "instance": intake.instance, "version": __version__}
@@ -33,8 +37,7 @@ class Status:
         self.sent_at = self.beat_at = self.fed_at = self.connection = 0.0
         self.announced = False
         self.link.client.will_set(self.topic, msgspec.json.encode(self.current), qos=1, retain=True)
-        self.link.subscriptions[topics.status("+")] = 0
-        intake.on_other = lambda topic, payload: self.claims.hear(topic, payload, intake.stations)
+        self.link.overhear(topics.status("+"), partial(self.claims.hear, own=intake.stations))
 
     def healthy(self) -> bool:
         turning = time.monotonic() < self.looked_at + health.STALE_S
@@ -81,9 +84,9 @@ class Status:
             "conflicts": conflicts,
             "disk_full": "full" in (store.failure or ""),
             "outbox": store.outbox_count,
-            "refused": dict(intake.refused),
-            "recent_refusals": list(intake.recent_refusals),
-            "dropped": dict(intake.inbox.dropped),
+            "refused": dict(self.answers.refused + intake.turned_away.copy()),
+            "recent_refusals": list(self.answers.recent),
+            "dropped": dict(intake.inbox.dropped.copy() + Counter(estimates=self.answers.outbox.dropped)),
             **own,
         }
 
@@ -92,6 +95,7 @@ class Status:
             yield f"The broker at {self.intake.config.broker.url}: {self.link.trouble}"
         if failure := self.intake.store.failure:
             yield f"The state cannot be saved, so estimates are held back: {failure}"
+        yield from statefile.problems(self.state_dir)
         for node, names in conflicts.items():
             yield f"Node {node} also serves {', '.join(names[:5])}"
         for name, station in self.intake.stations.items():
@@ -106,8 +110,8 @@ class Status:
         if not self.announced and (self.link.ready or now > self.started_at + READY_ANYWAY_S):
             self.announced = True
             systemd.notify("READY=1")
-        # A restart cannot mend the broker, so an outage does not starve the watchdog.
+        # A restart mends neither the broker nor a full disk, and would lose what waits to be saved.
         interval_s = systemd.watchdog_interval_s()
-        if interval_s and now > self.fed_at + interval_s / 2 and not self.intake.store.failure:
+        if interval_s and now > self.fed_at + interval_s / 2:
             self.fed_at = now
             systemd.notify("WATCHDOG=1")

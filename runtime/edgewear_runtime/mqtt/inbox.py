@@ -20,7 +20,7 @@ ALONE_S = 5.0  # well under the keepalive
 
 class Route(NamedTuple):
     machine: str
-    kind: str  # samples, events or value
+    kind: str  # samples, events, value or ledger
     pattern: str
     channel: str | None = None
 

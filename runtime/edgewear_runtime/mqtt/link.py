@@ -40,6 +40,7 @@ class Link:
         self.obsolete: list[str] = []  # filters that the session may still hold from an earlier config
         self.ready = False  # connected and subscribed
         self.connections = 0
+        self.sessions_lost = 0  # connections at which the broker had kept no events for us
         self.trouble: str | None = "not yet connected"
         self.receipts: deque[Receipt] = deque()
         self.delivered: deque[int] = deque()  # ids of our messages that the broker has acknowledged
@@ -56,6 +57,11 @@ class Link:
     @property
     def alive(self) -> bool:
         return self.thread is None or self.thread.is_alive()
+
+    def overhear(self, topic: str, hear: Callable[[str, bytes], None]) -> None:
+        """Also subscribe to this filter, at QoS 0. Its messages go to `hear` alone."""
+        self.subscriptions[topic] = 0
+        self.client.message_callback_add(topic, lambda _, __, heard: hear(heard.topic, bytes(heard.payload)))
 
     def start(self) -> None:
         self.client.connect_async(*self.broker.address(), KEEPALIVE_S)
@@ -78,6 +84,7 @@ class Link:
         if reason.is_failure:
             self._lost(f"refused the connection: {reason}")
             return
+        self.sessions_lost += not flags.session_present
         if self.obsolete:
             client.unsubscribe(self.obsolete)
         client.subscribe(list(self.subscriptions.items()))  # every time: the broker may have lost the session

@@ -49,6 +49,10 @@ def replies(machine: str) -> str:
     return f"{ROOT}/machines/{machine}/replies"
 
 
+def ledger(machine: str) -> str:
+    return f"{ROOT}/machines/{machine}/ledger"
+
+
 def wear(machine: str, tool: str) -> str:
     return f"{ROOT}/machines/{machine}/tools/{tool}/wear"
 

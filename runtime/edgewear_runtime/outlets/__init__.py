@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 from edgewear.estimator.estimate import Estimate
 from edgewear_runtime.config import HttpSettings, SparkplugSettings
-from edgewear_runtime.events import Event
+from edgewear_runtime.events import Event, Told
 from edgewear_runtime.mqtt.broker import Broker
 
 
@@ -17,6 +17,9 @@ class Plant(Protocol):
 
     def history(self, machine: str, tool: str) -> list[Estimate]:
         """The estimates of a tool's present life, oldest first, measurements among them."""
+
+    def entries(self, machine: str, tool: str) -> list[Told]:
+        """What can be undone or put back, the one entered last first."""
 
     def status(self) -> dict[str, Any]:
         """The status message of docs/mqtt.md, as of now."""
@@ -35,6 +38,9 @@ class Outlet(Protocol):
 
     def publish(self, estimate: Estimate, latency_s: float) -> None:
         """Called in order, once an estimate is committed. Must not block."""
+
+    def retire(self, machine: str, tool: str) -> None:
+        """The pocket is no longer in use. Must not block."""
 
     def stop(self) -> None: ...
 

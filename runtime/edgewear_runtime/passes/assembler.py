@@ -66,7 +66,7 @@ class Assembler:
         """Passes may have gone by unseen."""
         self.state.outages, self.changed = self.state.outages + 1, True
 
-    def away(self) -> None:
+    def away(self, events_kept: bool = True) -> None:
         """The service was not listening, so the next gap in the samples is not the gateway's doing."""
         self.listening = False
 

@@ -2,17 +2,21 @@
 
 from paho.mqtt.client import topic_matches_sub
 
-from edgewear_runtime.config import Config, is_pattern
+from edgewear_runtime.config import Config, Machine, is_pattern
 from edgewear_runtime.errors import Refusal
 from edgewear_runtime.mqtt import topics
 from edgewear_runtime.mqtt.inbox import Route
 
 
-def subscriptions(config: Config) -> dict[str, int]:
+def _carried(machine: Machine, follows: bool) -> dict[str, str]:
+    return machine.topics() | ({topics.ledger("{machine}"): "ledger"} if follows else {})
+
+
+def subscriptions(config: Config, follows: bool = False) -> dict[str, int]:
     """Topic filters and their QoS. Frames go at 0, or they would crowd events out of the broker's queue."""
     filters: dict[str, int] = {}
     for name, machine in config.machines.items():
-        for pattern, kind in machine.topics().items():
+        for pattern, kind in _carried(machine, follows).items():
             topic = pattern.replace("{channel}", "+").replace("{machine}", "+" if is_pattern(name) else name)
             filters[topic] = 0 if kind == "samples" else 1
     wildcards = [topic for topic in filters if "+" in topic]
@@ -24,10 +28,10 @@ def subscriptions(config: Config) -> dict[str, int]:
     }
 
 
-def find_route(config: Config, topic: str) -> Route | None:
+def find_route(config: Config, topic: str, follows: bool = False) -> Route | None:
     """None for a topic that is not ours."""
     for key, settings in config.machines.items():
-        for pattern, kind in settings.topics().items():
+        for pattern, kind in _carried(settings, follows).items():
             if (found := topics.match(pattern, topic)) is None:
                 continue
             name, channel = found.get("{machine}", key), found.get("{channel}")

@@ -9,19 +9,22 @@ IN_FLIGHT = 20  # paho's own queue has no bound in bytes, so it is never given m
 class Outbox:
     def __init__(self, store: Store, link: Link) -> None:
         self.store, self.link = store, link
-        self.sent_until = 0
+        self.sent_until = self.dropped = 0
         self.in_flight: dict[int, int] = {}  # serials by message id; paho sends them again after an outage
 
-    def settle(self) -> None:
+    def put(self, topic: str, payload: bytes, retain: bool = False) -> None:
+        self.dropped += self.store.enqueue(topic, payload, retain)
+
+    def commit(self) -> bool:
+        """Commit the store, and only then publish. False while the disk refuses."""
         while self.link.delivered:
             if serial := self.in_flight.pop(self.link.delivered.popleft(), None):
                 self.store.dequeue(serial)
-
-    def send(self) -> None:
-        """To be called right after a commit."""
-        if not self.link.ready or self.store.outbox_count <= len(self.in_flight):
-            return
-        room = IN_FLIGHT - len(self.in_flight)
-        for serial, topic, payload, retain in self.store.queued(self.sent_until, room):
-            sent = self.link.client.publish(topic, payload, 1, retain)
-            self.in_flight[sent.mid] = self.sent_until = serial
+        if not self.store.commit():
+            return False
+        if self.link.ready and self.store.outbox_count > len(self.in_flight):
+            room = IN_FLIGHT - len(self.in_flight)
+            for serial, topic, payload, retain in self.store.queued(self.sent_until, room):
+                sent = self.link.client.publish(topic, payload, 1, retain)
+                self.in_flight[sent.mid] = self.sent_until = serial
+        return True

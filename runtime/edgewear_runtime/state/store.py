@@ -5,58 +5,80 @@ again, so the service works on from memory and neither acknowledges nor publishe
 """
 
 import fcntl
+import os
 import sqlite3
 import time
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
 from edgewear.errors import InputError
+from edgewear_runtime.state import statefile
 
-VERSION = 1
 RETRY_S = 0.5
 CHECKPOINT_COMMITS = 64
 MOST_UNSAVED_BYTES = 64 << 20
 MOST_EVENT_IDS = 5_000_000
-SCHEMA = f"""
-BEGIN;
-CREATE TABLE facts (kind TEXT, name TEXT, value BLOB, PRIMARY KEY (kind, name));
-CREATE TABLE event_ids (machine TEXT, id TEXT, digest BLOB, time REAL, UNIQUE (machine, id));
-CREATE TABLE steps (
-    machine TEXT, tool TEXT, serial INTEGER, life INTEGER, estimate BLOB, step BLOB,
-    PRIMARY KEY (machine, tool, serial));
-CREATE TABLE outbox (serial INTEGER PRIMARY KEY AUTOINCREMENT, topic TEXT, payload BLOB, retain INTEGER);
-PRAGMA user_version = {VERSION};
-COMMIT;
-"""
 
 
 class Store:
     def __init__(self, folder: Path, outbox_bytes: float = 64e6) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        self.path, self.most_outbox_bytes = folder / "state.db", outbox_bytes
-        self.lock = (folder / "lock").open("w")
-        try:
-            fcntl.flock(self.lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            self.db = sqlite3.connect(self.path, isolation_level=None, timeout=0.5, check_same_thread=False)
-            self.db.executescript(
-                "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_spill = OFF"
-            )
-            version = self.db.execute("PRAGMA user_version").fetchone()[0]
-            if version > VERSION:
-                raise InputError(f"{self.path}: has state format {version}; upgrade edgewear")
-            if not version:
-                self.db.executescript(SCHEMA)
-            totals = self.db.execute("SELECT count(*), total(length(payload)) FROM outbox").fetchone()
-        except BlockingIOError:
-            raise InputError(f"{folder}: is in use by another edgewear process") from None
-        except sqlite3.Error as error:
-            raise InputError(f"{self.path}: cannot be opened: {error}") from error
-        self.outbox_count, self.outbox_bytes = totals
+        self.path, self.most_outbox_bytes = folder / statefile.NAME, outbox_bytes
         self.unsaved: list[tuple[str, tuple]] = []
         self.failure: str | None = None
-        self.retry_at, self.commits = 0.0, 0
+        self.retry_at, self.commits, self.choked = 0.0, 0, False
+        missing = statefile.is_missing(folder)
+        self._lock()
+        try:
+            if missing and (rebuilt := Path(f"{self.path}.new")).exists():  # a rebuild was all but done
+                rebuilt.replace(self.path)
+            elif missing:
+                statefile.aside(self.path, "missing").touch()
+            try:
+                self._open()
+            except sqlite3.DatabaseError as error:
+                if not statefile.is_damage(error):
+                    raise
+                self.db = sqlite3.connect(self.path)
+                self._rebuild("damaged")
+        except sqlite3.Error as error:
+            raise InputError(f"{self.path}: cannot be opened: {error}") from error
+
+    def _lock(self) -> None:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        self.lock = (self.path.parent / "lock").open("ab", buffering=0)
+        try:
+            fcntl.flock(self.lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"{self.path.parent}: is in use by another edgewear process") from None
+
+    def _open(self) -> None:
+        self.db = statefile.connect(self.path)
+        self.files = self._files()
+        if not self.lock.tell():
+            with suppress(OSError):
+                self.lock.write(b"This folder has a state.\n")
+        sql = "SELECT count(*), total(length(payload)) FROM outbox"
+        [(self.outbox_count, self.outbox_bytes)] = self._read(sql)
+        self.losses = int(self.fact("session", "losses") or 0)
+
+    def _files(self) -> list[int] | None:
+        """Which files the state's names lead to."""
+        try:
+            return [os.stat(f"{self.path}{suffix}").st_ino for suffix in ("", "-wal")]  # noqa: PTH116 (hot)
+        except FileNotFoundError:
+            return None
+
+    def _rebuild(self, why: str) -> None:
+        """Writes that are not yet saved are made again in the new file."""
+        self.db.rollback()
+        if not Path(self.lock.name).exists():
+            self.lock.close()
+            self._lock()
+        statefile.rebuild(self.path, self.db, why)
+        self._open()
 
     def close(self) -> None:
         self.db.close()
@@ -64,21 +86,21 @@ class Store:
 
     def commit(self) -> bool:
         """False if the disk refused."""
-        if not self.unsaved:
-            return True
         if time.monotonic() < self.retry_at:
             return False
         try:
-            self._begin()
-            self.db.execute("COMMIT")
-        except sqlite3.OperationalError as error:
+            if self._files() != self.files:  # what was deleted can be read for as long as it is open
+                self._rebuild("vanished")
+            if self.unsaved:
+                self._run("COMMIT", ())
+                self.commits += 1
+        except (sqlite3.OperationalError, OSError) as error:
             self.failure, self.retry_at = str(error), time.monotonic() + RETRY_S
             self.db.rollback()
             blobs = (value for _, values in self.unsaved for value in values if type(value) is bytes)
-            if sum(map(len, blobs)) > MOST_UNSAVED_BYTES:
-                raise InputError(f"{self.path}: cannot be written: {error}") from error
+            self.choked = sum(map(len, blobs)) > MOST_UNSAVED_BYTES  # then no more work should be taken on
             return False
-        self.unsaved, self.failure, self.commits = [], None, self.commits + 1
+        self.unsaved, self.failure, self.choked = [], None, False
         return True
 
     def checkpoint(self) -> None:
@@ -88,41 +110,55 @@ class Store:
             with suppress(sqlite3.OperationalError):  # the next commit reports a full disk
                 self.db.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
-    def _begin(self) -> None:
-        """Open the transaction, with the writes of any that failed."""
-        if not self.db.in_transaction:
-            self.db.execute("BEGIN")
-            for write in self.unsaved:
-                self.db.execute(*write)
+    def _run(self, sql: str, values: tuple, then: Callable[[list], list] = list, again: bool = True) -> list:
+        """One statement, after the writes of any commit that failed. Damage is mended when it shows."""
+        try:
+            if (self.unsaved or not sql.startswith("SELECT")) and not self.db.in_transaction:
+                self.db.execute("BEGIN")
+                for write in self.unsaved:
+                    self.db.execute(*write)
+            return then(self.db.execute(sql, values).fetchall())
+        except sqlite3.DatabaseError as error:
+            if not (again and statefile.is_damage(error)):
+                raise
+        self._rebuild("damaged")
+        return self._run(sql, values, then, again=False)
 
     def _write(self, sql: str, *values: Any) -> None:
-        self._begin()
-        self.db.execute(sql, values)
+        self._run(sql, values)
         self.unsaved.append((sql, values))
 
-    def _read(self, sql: str, *values: Any) -> sqlite3.Cursor:
-        if self.unsaved:
-            self._begin()
-        return self.db.execute(sql, values)
+    def _read(self, sql: str, *values: Any) -> list:
+        return self._run(sql, values)
+
+    def _read_summed(self, sql: str, *values: Any) -> list[tuple[Any, bytes]]:
+        """For rows of a key, a value and its checksum."""
+        return self._run(sql, values, lambda rows: [(key, statefile.checked(*rest)) for key, *rest in rows])
 
     def facts(self, kind: str) -> dict[str, bytes]:
-        return dict(self._read("SELECT name, value FROM facts WHERE kind = ?", kind))
+        return dict(self._read_summed("SELECT name, value, sum FROM facts WHERE kind = ?", kind))
 
     def fact(self, kind: str, name: str) -> bytes | None:
-        row = self._read("SELECT value FROM facts WHERE kind = ? AND name = ?", kind, name).fetchone()
-        return row and row[0]
+        sql = "SELECT name, value, sum FROM facts WHERE kind = ? AND name = ?"
+        return dict(self._read_summed(sql, kind, name)).get(name)
 
     def put(self, kind: str, name: str, value: bytes) -> None:
-        self._write("INSERT OR REPLACE INTO facts VALUES (?, ?, ?)", kind, name, value)
+        self._write("INSERT OR REPLACE INTO facts VALUES (?, ?, ?, ?)", kind, name, value, zlib.crc32(value))
 
-    def event_digest(self, machine: str, event_id: str) -> bytes | None:
-        row = self._read(
-            "SELECT digest FROM event_ids WHERE machine = ? AND id = ?", machine, event_id
-        ).fetchone()
-        return row and row[0]
+    def drop(self, kind: str, name: str) -> None:
+        self._write("DELETE FROM facts WHERE kind = ? AND name = ?", kind, name)
+
+    def event(self, machine: str, event_id: str) -> tuple[bytes, bytes | None] | None:
+        """The digest of a known event, and its answer once it has one."""
+        sql = "SELECT digest, answer FROM event_ids WHERE machine = ? AND id = ?"
+        return next(iter(self._read(sql, machine, event_id)), None)
 
     def remember_event(self, machine: str, event_id: str, digest: bytes) -> None:
-        self._write("INSERT INTO event_ids VALUES (?, ?, ?, ?)", machine, event_id, digest, time.time())
+        sql = "INSERT OR REPLACE INTO event_ids VALUES (?, ?, ?, ?, NULL)"
+        self._write(sql, machine, event_id, digest, time.time())
+
+    def remember_answer(self, machine: str, event_id: str, answer: bytes) -> None:
+        self._write("UPDATE event_ids SET answer = ? WHERE machine = ? AND id = ?", answer, machine, event_id)
 
     def forget_events(self, older_than_s: float) -> None:
         """The oldest ids only, and never the newest thousand, whatever the clock has done."""
@@ -134,19 +170,20 @@ class Store:
             MOST_EVENT_IDS,
         )
 
-    def steps(self, machine: str, tool: str) -> Iterator[bytes]:
-        """A tool's steps that can still be redone, newest first."""
-        sql = "SELECT step FROM steps WHERE machine = ? AND tool = ? ORDER BY serial DESC"
-        with closing(self._read(sql, machine, tool)) as rows:
-            for (step,) in rows:
-                if step is None:
-                    return
-                yield step
+    def pockets(self) -> list[tuple[str, str]]:
+        return self._read("SELECT DISTINCT machine, tool FROM steps")
 
-    def put_step(self, machine: str, tool: str, serial: int, life: int, estimate: bytes, step: bytes) -> None:
-        self._write(
-            "INSERT INTO steps VALUES (?, ?, ?, ?, ?, ?)", machine, tool, serial, life, estimate, step
-        )
+    def steps(self, machine: str, tool: str, below: int | None, most: int) -> list[tuple[int, bytes | None]]:
+        """A tool's steps by falling serial. One that can no longer be redone is None."""
+        sql = "SELECT serial, step, sum FROM steps WHERE machine = ? AND tool = ? AND serial < ?"
+        below = 1 << 62 if below is None else below
+        return list(self._read_summed(f"{sql} ORDER BY serial DESC LIMIT ?", machine, tool, below, most))
+
+    def put_step(
+        self, machine: str, tool: str, serial: int, life: int, estimate: bytes | None, step: bytes
+    ) -> None:
+        sql = "INSERT OR REPLACE INTO steps VALUES (?, ?, ?, ?, ?, ?, ?)"
+        self._write(sql, machine, tool, serial, life, estimate, step, zlib.crc32(step))
 
     def drop_steps(self, machine: str, tool: str, first: int) -> None:
         self._write("DELETE FROM steps WHERE machine = ? AND tool = ? AND serial >= ?", machine, tool, first)
@@ -161,8 +198,10 @@ class Store:
     def history(self, machine: str, tool: str, life: int) -> list[bytes]:
         """The committed estimates of a life. Safe from any thread."""
         sql = "SELECT estimate FROM steps WHERE machine = ? AND tool = ? AND life = ? ORDER BY serial"
-        with closing(sqlite3.connect(self.path)) as reader:
-            return [row[0] for row in reader.execute(sql, (machine, tool, life))]
+        uri = f"{self.path.absolute().as_uri()}?mode=ro"
+        with suppress(sqlite3.Error), closing(sqlite3.connect(uri, uri=True)) as reader:
+            return [estimate for (estimate,) in reader.execute(sql, (machine, tool, life)) if estimate]
+        return []  # the status tells what is wrong with the file
 
     def enqueue(self, topic: str, payload: bytes, retain: bool) -> int:
         """Add to the outbox. Returns how many older messages were dropped to make room."""
@@ -175,17 +214,15 @@ class Store:
             "SELECT serial FROM outbox WHERE serial NOT IN "
             "(SELECT max(serial) FROM outbox WHERE retain GROUP BY topic) ORDER BY serial LIMIT ?",
             self.outbox_count // 20 + 1,
-        ).fetchall()
+        )
         for (serial,) in oldest:
             self.dequeue(serial)
         return len(oldest)
 
     def queued(self, after: int, most: int) -> list[tuple[int, str, bytes, bool]]:
-        return self._read(
-            "SELECT * FROM outbox WHERE serial > ? ORDER BY serial LIMIT ?", after, most
-        ).fetchall()
+        return self._read("SELECT * FROM outbox WHERE serial > ? ORDER BY serial LIMIT ?", after, most)
 
     def dequeue(self, serial: int) -> None:
-        if row := self._read("SELECT length(payload) FROM outbox WHERE serial = ?", serial).fetchone():
+        for row in self._read("SELECT length(payload) FROM outbox WHERE serial = ?", serial):
             self._write("DELETE FROM outbox WHERE serial = ?", serial)
             self.outbox_count, self.outbox_bytes = self.outbox_count - 1, self.outbox_bytes - row[0]

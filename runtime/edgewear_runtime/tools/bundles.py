@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import math
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -18,6 +19,7 @@ from edgewear.signals.window import Window
 from edgewear_runtime.config import Config, Machine, Pocket
 from edgewear_runtime.passes.steps import RATE_TOLERANCE, Need
 
+FAR_LIMIT = 1.25  # times the greatest wear in training
 log = logging.getLogger("edgewear")
 
 
@@ -35,6 +37,7 @@ class Bundles:
         self.config = config
         self.by_path: dict[str, Serving] = {}
         self.by_pocket: dict[Pocket, Serving] = {}
+        self.problems: list[str] = []
         self.of = lru_cache(10_000)(self._find)
         for name, machine in config.machines.items():
             pockets = [config.pocket(machine, tool) for tool in (None, *machine.tools)]
@@ -59,6 +62,12 @@ class Bundles:
             plain = model.estimator
             limited = Estimator(plain.spec, plain.run, plain.model_id, pocket.limit_um)
             self.by_pocket[pocket] = replace(model, estimator=limited)
+            least, most = plain.spec.wear_range_um or (0, math.inf)
+            if limited.limit_um and not least <= limited.limit_um <= FAR_LIMIT * most:
+                self.problems.append(
+                    f"The limit of {limited.limit_um:g} um is far outside the wear that {Path(path).name} "
+                    f"was trained on, {least:.0f} to {most:.0f} um"
+                )
 
 
 def _load(path: str, backend_name: str, cache_dir: str | None) -> Serving:
@@ -71,7 +80,7 @@ def _load(path: str, backend_name: str, cache_dir: str | None) -> Serving:
     log.info("bundle %s (%s) runs on %s: %s", bundle.id, path, backend.name, backend.why)
     need = Need(sensing.channels, sensing.rate_hz, Window.parse(sensing.window), bundle.spec.levels)
     return Serving(
-        estimator, backend.name, need, hashlib.sha256(msgspec.json.encode(sensing)).hexdigest()[:8]
+        estimator, backend.name, need, hashlib.sha256(msgspec.json.encode(sensing.identity())).hexdigest()[:8]
     )
 
 

@@ -1,68 +1,55 @@
-"""What has happened to one tool, step by step, with the state after each so that any can be redone."""
+"""A pocket's ledger on disk: its entries, each with the estimator's state so that any can be redone."""
 
 from collections.abc import Iterator
-from typing import Any
+from itertools import count
 
 import msgspec
-import numpy as np
 
-from edgewear.estimator.estimate import Cause, Estimate
-from edgewear.sensing import Cut
-from edgewear_runtime.passes.steps import Position
+from edgewear.output.archive import pack_array, unpack_array
 from edgewear_runtime.state.store import Store
+from edgewear_runtime.tools.ledger import Entry, Ledger, Revision
 
 MOST_SHOWN = 5000  # estimates kept of a tool, for its wear curve
-MOST_REDO_BYTES = 16 << 20  # of a tool's steps; matters only to models that read waveforms
+MOST_REDO_BYTES = 16 << 20  # of a tool's entries; matters only to models that read waveforms
 THIN_EVERY = 32
 
-
-class Entry(msgspec.Struct):
-    cause: Cause
-    id: str  # of the event
-    at: Position
-    time: str
-    cut: Cut | None = None
-    sensing_id: str = ""
-    per_part: int | None = None
-    timed: bool = False  # its event named a sample, so a pass announced later can still go before it
-    may_be_air: bool = False
-    wear_um: float | None = None
-    # What came of it:
-    serial: int = 0
-    life: int = 1
-    state: bytes = b""  # a LifeState
-    estimate: Estimate = msgspec.field(default_factory=Estimate)
-
-
-def _pack(array: np.ndarray) -> Any:
-    return array.dtype.str, array.shape, array.tobytes()
-
-
-def _unpack(_: type, packed: Any) -> np.ndarray:
-    return np.frombuffer(packed[2], packed[0]).reshape(packed[1])
-
-
-_encode = msgspec.msgpack.Encoder(enc_hook=_pack).encode
-_decode = msgspec.msgpack.Decoder(Entry, dec_hook=_unpack).decode
+_encode = msgspec.msgpack.Encoder(enc_hook=pack_array).encode
+_decode = msgspec.msgpack.Decoder(Entry, dec_hook=unpack_array).decode
 
 
 class Journal:
     def __init__(self, store: Store, machine: str, tool: str, redo_steps: int) -> None:
         self.store, self.machine, self.tool, self.redo_steps = store, machine, tool, redo_steps
 
+    def ledger(self) -> Ledger:
+        """The ledger as it stands now."""
+        return Ledger(self.tool, self.backwards, self.store.losses)
+
     def backwards(self) -> Iterator[Entry]:
-        return map(_decode, self.store.steps(self.machine, self.tool))
+        """Newest first, for as far back as none is missing. Most steps need only the first."""
+        serial = None
+        for batch in count():
+            rows = self.store.steps(self.machine, self.tool, serial, 32 if batch else 1)
+            for found, step in rows:
+                if step is None or serial not in (None, found + 1):
+                    return
+                serial = found
+                yield _decode(step)
+            if not rows:
+                return
 
-    def last(self) -> Entry | None:
-        return next(self.backwards(), None)
+    def write(self, revision: Revision) -> None:
+        if len(revision.new) < len(revision.old):
+            self.store.drop_steps(self.machine, self.tool, revision.last.serial + 1 if revision.last else 0)
+        for entry in revision.new:
+            self.put(entry)
 
-    def append(self, entry: Entry) -> None:
-        step, estimate = _encode(entry), msgspec.json.encode(entry.estimate)
-        self.store.put_step(self.machine, self.tool, entry.serial, entry.life, estimate, step)
+    def put(self, entry: Entry) -> None:
+        step = _encode(entry)
+        shown = entry.estimate and not entry.undone_by and entry.cause != "retirement"
+        estimate = msgspec.json.encode(entry.estimate) if shown else None
+        self.store.put_step(self.machine, self.tool, entry.serial, entry.count.life, estimate, step)
         if entry.serial % THIN_EVERY == THIN_EVERY - 1:
             redoable = min(self.redo_steps, MOST_REDO_BYTES // len(step) + 1)
-            shown = max(MOST_SHOWN, redoable)
-            self.store.thin_steps(self.machine, self.tool, entry.serial - redoable, entry.serial - shown)
-
-    def cut_back_to(self, last: Entry | None) -> None:
-        self.store.drop_steps(self.machine, self.tool, last.serial + 1 if last else 0)
+            kept = max(MOST_SHOWN, redoable)
+            self.store.thin_steps(self.machine, self.tool, entry.serial - redoable, entry.serial - kept)

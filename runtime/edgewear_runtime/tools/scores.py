@@ -32,7 +32,11 @@ class Scorecards:
                 self._save(model_id)
 
     def judged(self, estimate: Estimate) -> Estimate:
-        if (score := self.current.get(estimate.model)) and score.retrain:
+        if (
+            (score := self.current.get(estimate.model))
+            and score.retrain
+            and "retrain_needed" not in estimate.reasons
+        ):
             estimate.reasons += ("retrain_needed",)
             estimate.quality = worst(estimate.reasons)
         return estimate

@@ -91,7 +91,7 @@ def test_air_cuts_and_feed_holds_are_no_wear_on_a_real_mill(real_data, service, 
         _, plain, _, air, after_hold, _, dead = listener.passes(7)
     assert ("no_cut" in air["reasons"], air["pass"], dead["pass"], dead["quality"]) == (
         True,
-        1,
+        2,
         2,
         "degraded",
     )
@@ -201,7 +201,7 @@ def test_capture_keeps_the_lists_right_and_within_its_quota(
         mill.cut(recordings[3])
         mill.event("tool_replaced", passes_ago=2, ended="worn")
         mill.cut(recordings[4])
-        rig.wait_until(lambda: capture.intake.refused["quota"])
+        rig.wait_until(lambda: capture.answers.refused["quota"])
     folder = out / "%2E." / "%3DT"
     assert rows(folder, "unknown-age.csv") == [("life0", "1", "", "scheduled")]
     assert rows(folder) == [
@@ -242,7 +242,7 @@ def test_from_capture_to_serving_by_level(
                 cut(life, each)
                 mill.event("wear_measured", wear_um=each.wear_um, sample=mill.position).wait_for_publish()
         mill.event("undo", tool="none")
-        rig.wait_until(lambda: capture.intake.refused["nothing_to_undo"])
+        rig.wait_until(lambda: capture.answers.refused["nothing_to_undo"])
     edgewear("train", tmp_path / "out/mill/T1", "-o", tmp_path / "model")
     edgewear("export", tmp_path / "model", "--int8", "-o", tmp_path / "own.bundle")
 

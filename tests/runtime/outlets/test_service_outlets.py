@@ -17,7 +17,14 @@ from edgewear_runtime.mqtt.broker import Broker
 from edgewear_runtime.tools.scorecard import Score
 from runtime.outlets.fake_plant import fetch
 
-BY_TOPIC = {"wear": "estimate", "events": "event", "samples": "frame", "replies": "reply", "status": "status"}
+BY_TOPIC = {
+    "wear": "estimate",
+    "events": "event",
+    "samples": "frame",
+    "replies": "reply",
+    "ledger": "notice",
+    "status": "status",
+}
 
 
 def schema(name):

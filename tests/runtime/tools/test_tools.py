@@ -19,7 +19,10 @@ from edgewear_runtime.tools.tool import Tool
 
 @pytest.fixture
 def play(configure, recordings, tmp_path):
-    """Runs a story on a new tool. A number is that recording, an array is samples, and a dict is an event."""
+    """Runs a story on a new tool. A number is that recording, and an array is samples.
+
+    A pair adds the machine's own `pass` number to either, and a dict is an event.
+    """
     models, store, names = Bundles(configure()), Store(tmp_path / "state"), itertools.count()
 
     def run(*story, redo=500, **of_pass):
@@ -31,13 +34,14 @@ def play(configure, recordings, tmp_path):
             if isinstance(step, dict):
                 event = Event(f"e{index}", **step)
                 at = (0, position if event.sample is None else event.sample)
-                estimates += tool.apply(ToolEvent("t", at, event))
+                estimates += tool.apply(ToolEvent("t", at, event)).estimates
             else:
+                step, said = step if isinstance(step, tuple) else (step, None)
                 samples = recordings[step] if isinstance(step, int) else step
-                start = Event(f"e{index}", "pass_start")
+                start = Event(f"e{index}", "pass_start", number=said)
                 estimates += tool.apply(
                     FoundPass("t", (0, position), start, window=samples, length=samples.shape[1], **of_pass)
-                )
+                ).estimates
                 position += 100
         return [msgspec.structs.replace(estimate, time=None, tool=None) for estimate in estimates]
 
@@ -49,7 +53,7 @@ NEW, UNDO = {"type": "tool_replaced"}, {"type": "undo"}
 
 
 def measured(wear_um, **fields):
-    return {"type": "wear_measured", "wear_um": wear_um, **fields}
+    return {"type": "wear_measured", "wear_um": wear_um, "confirm": True, **fields}
 
 
 def test_lives_count_from_one_and_a_tool_met_in_mid_life_says_so(play):
@@ -128,7 +132,7 @@ def test_dead_and_clipped_channels_are_named(play, recordings):
 
 def test_an_air_cut_is_no_wear_but_dead_sensors_do_not_stop_the_count(play, recordings):
     *_, air, after = play(NEW, 0, 1, recordings[2] / 100, 2)
-    assert (air.quality, air.number) == ("bad", 2) and after == play(NEW, 0, 1, 2)[-1]
+    assert (air.quality, air.number) == ("bad", 3) and after.wear_um == play(NEW, 0, 1, 2)[-1].wear_um
     assert play(NEW, 0, 1, recordings[2] * 0)[-1].number == 3
 
 
@@ -141,3 +145,49 @@ def test_measurements_that_keep_disagreeing_ask_for_retraining(play):
     estimates = play(*[NEW, 0, measured(400)] * 8)
     assert "retrain_needed" not in estimates[2].reasons and "retrain_needed" in estimates[-1].reasons
     assert "Retrain" in in_words("retrain_needed")
+
+
+def test_an_undo_can_be_undone(play):
+    plain = play(NEW, 0, 1, NEW, 0, 1)[-1]
+    assert play(NEW, 0, 1, NEW, UNDO, 0, UNDO | {"target": "e4"}, 1)[-1] == plain
+    with pytest.raises(Refusal, match="no such"):  # two people take back one slip
+        play(NEW, 0, NEW, *[UNDO | {"target": "e2"}] * 2)
+
+
+def test_undo_goes_by_the_order_of_entry_whatever_the_clock_does(play, monkeypatch):
+    hours = itertools.count(23, -1)
+    monkeypatch.setattr("edgewear_runtime.tools.tool.utc_now", lambda: f"2027-01-02T{next(hours)}:00:00.000Z")
+    assert play(0, NEW, 0, measured(120), UNDO, 1)[-1] == play(0, NEW, 0, 1)[-1]
+
+
+@pytest.mark.parametrize("seen", [(), (11, 12, 13)])
+def test_a_replacement_backdated_to_before_the_pocket_was_seen(play, seen):
+    *_, told, after = play(*seen, NEW | {"passes_ago": 14}, 14)
+    assert (told.life, told.number, after.number, "age_unknown" in after.reasons) == (1, 14, 15, False)
+    assert told.wear_um > play(NEW)[-1].wear_um + 20
+
+
+@pytest.mark.parametrize("wrong", [[65535], [25], [25, 26], [65535, 65535]])
+def test_wrong_pass_numbers_are_doubted_and_then_mended(play, wrong):
+    right = [(index, index + 1) for index in range(8)]
+    story = [*right[:4], *((4 + index, said) for index, said in enumerate(wrong)), *right[4 + len(wrong) :]]
+    estimates = play(NEW, *story)
+    assert "age_in_doubt" in estimates[5].reasons and estimates[5].wear_um < 400
+    assert (estimates[-1].number, estimates[-1].quality) == (8, "good")
+    assert estimates[-1].wear_um == play(NEW, *right)[-1].wear_um
+
+
+def test_a_counter_that_is_not_reset_is_counted_from_the_replacement(play):
+    *_, first, second = play(NEW, (0, 1), (1, 2), (9, 10), (10, 11), NEW, (0, 12), (1, 13))
+    assert (first.number, first.reasons, second) == (1, ("age_in_doubt",), play(NEW, NEW, 0, 1)[-1])
+
+
+def test_a_replacement_may_carry_the_old_tools_wear(play):
+    *_, new = play(NEW, 0, 1, NEW | {"wear_um": 70, "confirm": True})
+    assert new == play(NEW, 0, 1, NEW)[-1]
+    assert play(NEW, 0, 1, NEW | {"wear_um": 70, "confirm": True}, UNDO, 2)[-1] == play(NEW, 0, 1, 2)[-1]
+
+
+def test_a_retired_pocket_that_cuts_again_holds_a_tool_of_unknown_age(play):
+    *_, before, after = play(NEW, 0, {"type": "tool_retired"}, 1)
+    assert (before.life, after.life, after.number, "age_unknown" in after.reasons) == (1, 2, 1, True)

@@ -48,7 +48,7 @@ class EdgeNode:
             )
         except (ValueError, msgspec.MsgspecError) as error:
             raise InputError(f"{self.file}: {error}. Delete it to start Sparkplug afresh") from error
-        self.inbox: deque[Estimate] = deque()
+        self.inbox: deque[Estimate | tuple[str, str]] = deque()  # or a pocket that was retired
         self.tried, self.stopping = threading.Event(), threading.Event()
         self.thread = threading.Thread(target=self._run, name="sparkplug", daemon=True)
         self.failures = 0
@@ -66,6 +66,9 @@ class EdgeNode:
 
     def publish(self, estimate: Estimate, latency_s: float) -> None:
         self.inbox.append(estimate)
+
+    def retire(self, machine: str, tool: str) -> None:
+        self.inbox.append((machine, tool))
 
     def stop(self) -> None:
         self.stopping.set()
@@ -117,7 +120,8 @@ class EdgeNode:
 
     def _fetch(self) -> None:
         while self.inbox:
-            self.session.add(self.inbox.popleft())
+            news = self.inbox.popleft()
+            self.session.add(news) if isinstance(news, Estimate) else self.session.retire(*news)
         missed = self.session.missed
         if bool(missed) != bool(self.saved.missed_since):
             self._save(missed_since=missed[0].time if missed else None)

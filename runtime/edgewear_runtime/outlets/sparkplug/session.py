@@ -105,6 +105,15 @@ class Session:
         if not heard:
             self._remember(estimate)
 
+    def retire(self, machine: str, tool: str) -> None:
+        """Only a new birth can take a metric away."""
+        for queue in (self.fresh, self.missed):
+            kept = [estimate for estimate in queue if (estimate.machine, estimate.tool) != (machine, tool)]
+            queue.clear()
+            queue.extend(kept)
+        if self.devices.get(machine, {}).pop(tool, None) and self.phase is Phase.LIVE:
+            self.phase = Phase.BIRTHS_DUE
+
     def refused(self, refusal: Refusal) -> None:
         self.diagnostics["refused_commands"] += 1
         self.diagnostics["last_refusal"] = str(refusal)[:300]

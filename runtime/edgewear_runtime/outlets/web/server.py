@@ -69,6 +69,9 @@ class WebServer(socketserver.ThreadingTCPServer):
     def publish(self, estimate: Estimate, latency_s: float) -> None:
         self.metrics.count(estimate, latency_s)
 
+    def retire(self, machine: str, tool: str) -> None:
+        """The page and the metrics list only the plant's latest estimates."""
+
     def stop(self) -> None:
         if self.thread.is_alive():
             self.shutdown()
