@@ -68,7 +68,7 @@ class Count(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def _was_not_reset(self, said: int) -> bool:
         """Whether a new tool's first number is not its age: it goes on from the old tool's, or is 0."""
-        goes_on = said > (LEAP if self.said is None else min(self.said, LEAP)) and said > 1
+        goes_on = said > LEAP or (self.said is not None and 0 < said - self.said <= SLIP and said > 1)
         return self.known and not self.passes and not self.off and (goes_on or said == 0)
 
     def _believing(self, said: int, age: int) -> "Count":
