@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 
 import click
 
+from edgewear.signals.names import SECONDS
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -24,12 +26,16 @@ _RECORDINGS = (
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, where it is in doubt."),
     click.option("--encoding", metavar="NAME", help="Of text that is not Unicode or Windows-1252."),
     click.option(
-        "--time-unit", type=click.Choice(["s", "ms", "us", "ns"]), help="Of a time column with none."
+        "--header-row", type=click.IntRange(1), metavar="LINE", help="Which line names the channels."
     ),
+    click.option("--time-column", metavar="NAME", help="Which column is the time, where it is in doubt."),
+    click.option("--time-unit", type=click.Choice(list(SECONDS)), help="Of a time column with none."),
 )
 _WEAR = (
     click.option("--wear-unit", type=click.Choice(["um", "mm", "in"]), help="Of a wear column with none."),
     click.option("--wear-column", metavar="NAME", help="Which column is the wear, where it is in doubt."),
+    click.option("--pass-column", metavar="NAME", help="Which column numbers the passes."),
+    click.option("--tool-column", metavar="NAME", help="Which column names the tool."),
 )
 
 

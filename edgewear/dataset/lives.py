@@ -1,6 +1,6 @@
 """A data set in memory: its lives, their passes, and how to read each pass's recording."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 from pathlib import Path
@@ -10,7 +10,7 @@ import numpy as np
 
 from edgewear.errors import InputError
 from edgewear.output.console import note
-from edgewear.readers import ReadOptions, read_recording
+from edgewear.readers import ReadOptions, read_pieces, read_recording
 from edgewear.signals.names import unit_key
 from edgewear.signals.recording import Recording, same_rate
 
@@ -79,7 +79,13 @@ class Dataset:
 
         One whose rate or units are not the set's is refused.
         """
-        recording = self.read(of, window)
+        return self._checked(self.read(of, window))
+
+    def pieces(self, of: Pass, window: str = "whole", samples: int = 1 << 16) -> Iterator[Recording]:
+        """As `recording`, piece by piece."""
+        return map(self._checked, read_pieces(*self._source(of), window, self.channels, samples))
+
+    def _checked(self, recording: Recording) -> Recording:
         if conflict := self.rate_conflict(recording) or self.unit_conflict(recording):
             raise InputError(f"{recording.source}: {conflict}")
         for oddity in recording.notes:
@@ -88,12 +94,14 @@ class Dataset:
 
     def read(self, of: Pass, window: str = "whole") -> Recording:
         """As `recording`, but as the file has it: nothing is compared with the rest of the set."""
+        return read_recording(*self._source(of), window, self.channels)
+
+    def _source(self, of: Pass) -> tuple[Path, ReadOptions]:
         if of.fault:
             raise InputError(of.fault)
         if of.file is None:
             raise InputError(f"{self.path}: is a feature table, and has no recordings")
-        options = msgspec.structs.replace(self.options, group=of.group or self.options.group)
-        return read_recording(of.file, options, window, self.channels)
+        return of.file, msgspec.structs.replace(self.options, group=of.group or self.options.group)
 
     def rate_conflict(self, recording: Recording) -> str | None:
         if self.rate_hz and recording.rate_hz and not same_rate(recording.rate_hz, self.rate_hz):

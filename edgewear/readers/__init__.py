@@ -1,4 +1,4 @@
-"""Files to recordings. To add a format, list its signals for `assemble`, and name it in `FORMATS`."""
+"""Files to recordings. To add a format, list its `Contents`, and name it in `FORMATS`."""
 
 import os
 import re
@@ -8,15 +8,17 @@ from importlib import import_module
 from pathlib import Path
 
 from edgewear.errors import InputError
+from edgewear.readers.assembly import Selection
 from edgewear.readers.options import ReadOptions, Request
 from edgewear.signals.names import natural_key
 from edgewear.signals.recording import Recording
 
-__all__ = ["FORMATS", "ReadOptions", "find_recordings", "is_paperwork", "read_recording"]
+__all__ = ["FORMATS", "ReadOptions", "find_recordings", "is_paperwork", "read_pieces", "read_recording"]
 
 # What a format is called, its reader, and its suffixes. A reader is imported when it is first needed.
 FORMATS = (
     ("text", "text.delimited.read", ".csv .tsv .txt .lvm .dat .asc .gz"),
+    ("workbook", "text.delimited.read_sheets", ".xlsx .xlsm .xlsb .xls .ods"),
     ("TDMS", "tdms.read", ".tdms"),
     ("MATLAB", "matlab.read", ".mat"),
     ("HDF5", "hdf5.read", ".h5 .hdf5 .hdf"),
@@ -36,14 +38,31 @@ def read_recording(
     With `window` or `channels`, only that part is returned and, where the format allows, only that part is
     read. A window that runs past the end gives the samples that there are: compare with `Recording.length`.
     """
-    path = Path(path)
-    if not path.is_file():
+    with _opened(Request(Path(path), options or ReadOptions(), window, tuple(channels))) as selection:
+        return selection.whole()
+
+
+def read_pieces(
+    path: str | Path,
+    options: ReadOptions | None = None,
+    window: str = "whole",
+    channels: Sequence[str] = (),
+    samples: int = 1 << 16,
+) -> Iterator[Recording]:
+    """As `read_recording`, in one or more pieces of so many samples. Each note comes with one of them."""
+    with _opened(Request(Path(path), options or ReadOptions(), window, tuple(channels))) as selection:
+        yield from selection.pieces(samples)
+
+
+@contextmanager
+def _opened(request: Request) -> Iterator[Selection]:
+    if not (path := request.path).is_file():
         raise InputError(f"{path}: {'is a folder, not a file' if path.is_dir() else 'no such file'}")
     kind, reader = _BY_SUFFIX.get(path.suffix.lower(), _BY_SUFFIX[".csv"])
     module, _, function = reader.rpartition(".")
     read = getattr(import_module(f"edgewear.readers.{module}"), function)
-    with reading(path, kind):
-        return read(Request(path, options or ReadOptions(), window, tuple(channels)))
+    with reading(path, kind), request.files:
+        yield Selection.of(read(request), request)
 
 
 @contextmanager

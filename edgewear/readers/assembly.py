@@ -1,184 +1,192 @@
-"""From the signals that a format's reader lists to one recording: which group, which rate, which samples."""
+"""From the signals that a format's reader lists to a recording: which are channels, and at what rate."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from edgewear.errors import InputError
 from edgewear.readers import clock
-from edgewear.readers.options import MOST_CHANNELS, MOST_VALUES, Request, advice
-from edgewear.signals.names import SECONDS, name_key, unit_key, words
-from edgewear.signals.recording import Recording, find_channels, pick_channels
+from edgewear.readers.contents import Contents, Signal
+from edgewear.readers.groups import choose_group
+from edgewear.readers.options import MOST_CHANNELS, MOST_VALUES, Request
+from edgewear.signals.names import is_unit, name_key, unit_key
+from edgewear.signals.recording import Recording, find_channels, match_channels, pick_channels
 from edgewear.signals.window import Window
 
-_COUNTERS = ("", "index", "idx", "sample", "samples", "sampleno", "sampleindex", "n", "no", "row", "unnamed0")
+CLOCK_SAMPLES = 1 << 18  # of a recording that is read in pieces, so many give the rate
 
 
 @dataclass(frozen=True)
-class Signal:
-    """One column of numbers. Nothing is read until `read` is called."""
+class Selection:
+    """The channels and the window that were asked for, ready to be read."""
 
-    name: str  # empty where it has none
+    request: Request
+    channels: list[Signal]
+    names: tuple[str, ...] | None
+    clocks: list[Signal]
     length: int
-    read: Callable[[slice], np.ndarray]
-    unit: str = ""
-    rate_hz: float | None = None
-    group: str = ""
-    origin: str = ""  # for a column with no name: the matrix that it is part of
+    span: slice
+    notes: list[str]
 
-    @property
-    def time_unit(self) -> str:
-        return clock.time_unit(self.name, self.unit) or unit_key(self.unit) * (unit_key(self.unit) in SECONDS)
+    @classmethod
+    def of(cls, contents: Contents, request: Request) -> "Selection":
+        path, notes = request.path, list(contents.notes)
+        signals = choose_group([signal for signal in contents.signals if signal.length], request)
+        if len(signals) > MOST_CHANNELS:
+            raise InputError(f"{path}: has more channels than the limit of {MOST_CHANNELS}")
+        length = min(signal.length for signal in signals)
+        if any(signal.length != length for signal in signals):
+            notes.append(f"its channels differ in length, and were cut to the shortest ({length} samples)")
+        clocks, channels = split_off_clocks(signals, request, notes)
+        if not channels:
+            raise InputError(f"{path}: holds a time column, but no channel")
+        names = _names(channels, request)
+        if request.channels:
+            channels, names = [channels[row] for row in _asked(channels, names, request)], request.channels
+        span = slice(*Window.parse(request.window).of(length).indices(length)[:2])
+        return cls(request, channels, names, clocks, length, span, notes)
 
-    def start(self) -> np.ndarray:
-        return self.read(slice(0, min(self.length, 1000)))
+    def whole(self) -> Recording:
+        if (values := (self.span.stop - self.span.start) * len(self.channels)) > MOST_VALUES:
+            raise InputError(
+                f"{self.request.path}: {values:,} values are past the limit of {MOST_VALUES:,}; read a window"
+            )
+        rate_hz, notes = self._rate(self.span)
+        return self._read(self.span, rate_hz, [*self.notes, *notes])
 
+    def pieces(self, samples: int) -> Iterator[Recording]:
+        start, stop = self.span.start, self.span.stop
+        rate_hz, notes = self._rate(slice(start, min(stop, start + CLOCK_SAMPLES)))
+        has_gap, notes = bool(notes), [*self.notes, *notes]
+        for first in range(start, max(stop, start + 1), samples):
+            span = slice(first, min(first + samples, stop))
+            if span.stop > start + CLOCK_SAMPLES and not has_gap:
+                notes += (
+                    gaps := [n for n in self._rate(slice(max(first - 1, 0), span.stop))[1] if "jumps" in n]
+                )
+                has_gap = bool(gaps)
+            yield self._read(span, rate_hz, notes)
+            notes = []
 
-def assemble(signals: Sequence[Signal], request: Request, notes: Sequence[str] = ()) -> Recording:
-    """Read only the channels and the window that were asked for."""
-    path, notes = request.path, list(notes)
-    signals = _choose_group([signal for signal in signals if signal.length], request)
-    if len(signals) > MOST_CHANNELS:
-        raise InputError(f"{path}: has more channels than the limit of {MOST_CHANNELS}")
-    length = min(signal.length for signal in signals)
-    if any(signal.length != length for signal in signals):
-        notes.append(f"its channels differ in length, and were cut to the shortest ({length} samples)")
-    span = slice(*Window.parse(request.window).of(length).indices(length)[:2])
-    if (values := (span.stop - span.start) * len(signals)) > MOST_VALUES:
-        raise InputError(f"{path}: {values:,} values are past the limit of {MOST_VALUES:,}; read a window")
+    def _read(self, span: slice, rate_hz: float | None, notes: list[str]) -> Recording:
+        path, samples = self.request.path, np.empty((len(self.channels), span.stop - span.start))
+        for row, signal in enumerate(self.channels):
+            samples[row] = signal.read(span) if samples.size else 0
+            if not (finite := np.isfinite(samples[row])).all():
+                at, name = finite.argmin(), self.names[row] if self.names else row + 1
+                cause = "NaN or missing" if np.isnan(samples[row, at]) else "infinite"
+                raise InputError(f"{path}, sample {span.start + at + 1}, channel {name}: is {cause}")
+        units = tuple(_unit(signal, self.names or ()) for signal in self.channels)
+        return Recording(str(path), samples, self.names, rate_hz, units, self.length, tuple(notes))
 
-    times, channels = _split_off_time(signals, request)
-    if not channels:
-        raise InputError(f"{path}: holds a time column, but no channel")
-    rate_hz = channels[0].rate_hz
-    if times:
-        rate_hz = _rate(rate_hz, times[0], span, request, notes)
-
-    names = _names(channels, request)
-    if request.channels:
-        channels = [channels[row] for row in pick_channels(names, len(channels), request.channels, path)]
-        names = request.channels
-    samples = np.empty((len(channels), span.stop - span.start))
-    for row, signal in enumerate(channels):
-        samples[row] = signal.read(span) if samples.size else 0
-        if not (finite := np.isfinite(samples[row])).all():
-            at, name = finite.argmin(), names[row] if names else row + 1
-            cause = "NaN or missing" if np.isnan(samples[row, at]) else "infinite"
-            raise InputError(f"{path}, sample {span.start + at + 1}, channel {name}: is {cause}")
-    units = tuple(signal.unit if unit_key(signal.unit) else "" for signal in channels)
-    return Recording(str(path), samples, names, rate_hz, units, length, tuple(notes))
-
-
-def _rate(
-    stated_hz: float | None, time: Signal, span: slice, request: Request, notes: list[str]
-) -> float | None:
-    """The rate that the file states, or else the one that its time column shows. Adds to `notes`."""
-    unit = time.time_unit or request.options.time_unit or ""
-    shown_hz, fault = clock.rate_of(time.read(span), unit)
-    if not time.name and not request.channels:
-        notes.append("its first column has no name and rises evenly, so it was read as the time")
-    if fault:
-        notes.append(f"its time column {fault}")
-    elif stated_hz == 1:  # what LabVIEW writes when it was told no rate
-        return shown_hz or stated_hz
-    elif stated_hz and shown_hz and unit and abs(shown_hz / stated_hz - 1) > 0.05:
-        notes.append(f"it states {stated_hz:g} Hz, but its time column shows {shown_hz:g} Hz")
-    return stated_hz or shown_hz
-
-
-def _choose_group(signals: list[Signal], request: Request) -> list[Signal]:
-    groups, wanted = _groups(signals), request.options.group
-    if not groups:
-        raise InputError(f"{request.path}: holds no samples: it has no column of real numbers")
-    chosen = list(groups.values())
-    if wanted and (len(groups) > 1 or chosen[0][0].group):
-        chosen = _named_groups(groups, wanted)
-    if len(chosen) > 1 and request.channels:
-        chosen = [g for g in chosen if find_channels(tuple(s.name for s in g), request.channels)] or chosen
-    if len(chosen) == 1:
-        return chosen[0]
-    lines = [
-        f"  {label}: {group[0].length} samples of {', '.join(s.name or 'unnamed' for s in group[:8])}"
-        for label, group in list(groups.items())[:20]
-    ] + [f"  and {len(groups) - 20} more"] * (len(groups) > 20)
-    cause = f"has no single group {wanted!r}" if wanted else f"holds {len(groups)} groups of channels"
-    raise InputError("\n".join([f"{request.path}: {cause}; {advice('group', 'NAME')}, one of:", *lines]))
+    def _rate(self, span: slice) -> tuple[float | None, list[str]]:
+        """The rate that the file states, or else the one that its best clock shows, with notes."""
+        stated_hz, readings = self.channels[0].rate_hz, []
+        for time in self.clocks:
+            unit = clock_unit(time, self.request)
+            readings.append((*clock.rate_of(time.read(span), unit, span.start), unit))
+            if readings[-1][0] and not readings[-1][1]:
+                break
+        ranked = sorted(readings, key=lambda reading: (not reading[0], bool(reading[1])))
+        shown_hz, fault, unit = ranked[0] if ranked else (None, None, "")
+        if fault:
+            return stated_hz or shown_hz, [f"its time column {fault}"]
+        if stated_hz == 1:  # what LabVIEW writes when it was told no rate
+            return shown_hz or stated_hz, []
+        if stated_hz and shown_hz and unit and abs(shown_hz / stated_hz - 1) > 0.05:
+            return stated_hz, [f"it states {stated_hz:g} Hz, but its time column shows {shown_hz:g} Hz"]
+        return stated_hz or shown_hz, []
 
 
-def _groups(signals: list[Signal]) -> dict[str, list[Signal]]:
-    """Signals that were sampled together, under the shortest label that tells them from the rest."""
-    rates = {(signal.group, signal.length): signal.rate_hz for signal in signals if signal.rate_hz}
-    signals = [s if s.rate_hz else replace(s, rate_hz=rates.get((s.group, s.length))) for s in signals]
-    longest: dict[tuple[str, float | None], int] = defaultdict(int)
-    for signal in signals:
-        longest[signal.group, signal.rate_hz] = max(longest[signal.group, signal.rate_hz], signal.length)
-    most = max(longest.values(), default=0)
-    together: dict[tuple[str, float | None, int], list[Signal]] = defaultdict(list)
-    for signal in signals:
-        if signal.length >= 16 or signal.length * 10 > most:  # a few numbers beside long signals are settings
-            full = longest[signal.group, signal.rate_hz]
-            stopped_early = signal.rate_hz and signal.length >= 0.9 * full
-            together[signal.group, signal.rate_hz, full if stopped_early else signal.length].append(signal)
-    for key, members in list(together.items()):  # a time axis that is kept apart goes with what it fits
-        if (
-            all(clock.time_unit(signal.name, signal.unit) is not None for signal in members)
-            and len(together) > 1
-        ):
-            del together[key]
-            for (_, _, length), others in together.items():
-                others += members * (length == key[2])
-    in_group, at_rate = Counter(key[0] for key in together), Counter(key[:2] for key in together)
-
-    def label(group: str, rate_hz: float | None, length: int) -> str:
-        if group and in_group[group] == 1:
-            return group
-        mark = f"{rate_hz:g}Hz" if rate_hz and at_rate[group, rate_hz] == 1 else f"{length}samples"
-        return f"{group}@{mark}" if group else mark
-
-    return {label(*key): members for key, members in together.items()}
+def clock_unit(time: Signal, request: Request) -> str:
+    return clock.time_unit(time.name, time.unit) or request.options.time_unit or ""
 
 
-def _named_groups(groups: dict[str, list[Signal]], wanted: str) -> list[list[Signal]]:
-    """By label; failing that by a part of it, by rate, or by a channel's name."""
-    key = name_key(wanted).strip("/")
-    return [group for label, group in groups.items() if name_key(label) == key] or [
-        group
-        for label, group in groups.items()
-        if key in name_key(label).replace("@", "/").split("/")
-        or key.removesuffix("hz").strip() == f"{group[0].rate_hz or 0:g}"
-        or any(key == name_key(signal.name or signal.origin) for signal in group)
-    ]
-
-
-def _split_off_time(signals: Sequence[Signal], request: Request) -> tuple[list[Signal], list[Signal]]:
-    """The time columns, best first, and the channels. A column that only counts rows is neither."""
-    if not any(signal.name for signal in signals):
+def split_off_clocks(
+    signals: Sequence[Signal], request: Request, notes: list[str]
+) -> tuple[list[Signal], list[Signal]]:
+    """The clocks, best first, and the channels. A column that only counts the rows is neither."""
+    stated = _stated_clock(signals, request)
+    is_nameless = not any(signal.name for signal in signals)
+    if is_nameless and not stated:
         is_spare = 1 < len(signals) != len(request.channels)
-        has_time = is_spare and clock.is_even(signals[0].start()) and not clock.is_even(signals[1].start())
-        return list(signals[:has_time]), list(signals[has_time:])
-    times: list[Signal] = []
-    channels: list[Signal] = []
-    for signal in signals:
-        if clock.is_time(signal.name, signal.unit, signal.start):
-            times.append(signal)
-        elif (
-            "".join(words(signal.name)) not in _COUNTERS or (np.diff(signal.start().astype(float)) != 1).any()
+        if not (is_spare and clock.rises_evenly(signals[0].start())) or clock.rises_evenly(
+            signals[1].start()
         ):
-            channels.append(signal)
-    return sorted(times, key=lambda time: not time.time_unit), channels
+            return [], list(signals)
+        notes += ["its first column has no name and rises evenly, so it was read as the time"] * (
+            not request.channels
+        )
+        stated = signals[0]
+    clocks, rest = [stated] if stated else [], []
+    for signal in signals:
+        name, unit = signal.name, signal.unit
+        if signal is stated:
+            continue
+        if clock.is_named_clock(name, unit) or (
+            clock.may_be_clock(name, unit) and clock.rises(signal.start())
+        ):
+            clocks.append(signal)
+        elif is_nameless or len(signals) == 1 or not clock.is_counter(name, signal.start()[:100]):
+            rest.append(signal)
+
+    def acts_as_clock(signal: Signal) -> bool:
+        """Whatever it is called: it leads a table that has no other clock, or it keeps pace with one."""
+        if is_nameless or clock.may_be_sensor(signal.name, signal.unit):
+            return False
+        if any(find_channels((signal.label,), (name,)) for name in request.channels):
+            return False
+        if clocks:
+            return clock.keeps_pace(signal.start(), clocks[0].start())
+        return signal is rest[0] and clock.rises_evenly(signal.start())
+
+    evident = [] if request.channels and clocks else list(filter(acts_as_clock, rest))
+    evident = evident if len(evident) < len(rest) else []  # nothing but ramps: those are test signals
+    for signal in evident if not request.channels else ():
+        notes.append(
+            f"its column {signal.name or 1} rises as a clock does, and is no channel; --channels keeps it"
+        )
+    channels = [signal for signal in rest if not any(signal is each for each in evident)]
+    clocks = sorted(clocks, key=lambda time: (time is not stated, not clock.time_unit(time.name, time.unit)))
+    return [stated] if stated else clocks + evident, channels
+
+
+def _stated_clock(signals: Sequence[Signal], request: Request) -> Signal | None:
+    if not (wanted := request.options.time_column):
+        return None
+    labels = [signal.label or str(number) for number, signal in enumerate(signals, 1)]
+    return signals[match_channels(labels, [wanted], request.path)[0]]
 
 
 def _names(channels: list[Signal], request: Request) -> tuple[str, ...] | None:
     if not any(signal.name for signal in channels) and len({signal.origin for signal in channels}) == 1:
         return None
     names, counts = [], Counter[str]()
+    bare = Counter(name_key(signal.name) for signal in channels)
     for position, signal in enumerate(channels, 1):
         counts[signal.origin] += 1
         unnamed = f"{signal.origin}_{counts[signal.origin]}" if signal.origin else f"ch{position}"
-        names.append(signal.name or unnamed)
+        # Where a bracket is all that tells two channels apart, it is part of their names.
+        names.append(
+            unnamed if not signal.name else signal.label if bare[name_key(signal.name)] > 1 else signal.name
+        )
     twice, count = Counter(map(name_key, names)).most_common(1)[0]
-    if count > 1:
+    if count > 1 and not request.channels:
         raise InputError(f"{request.path}: has {count} channels named {twice!r}")
     return tuple(names)
+
+
+def _unit(signal: Signal, names: tuple[str, ...]) -> str:
+    is_part_of_name = signal.label in names and not is_unit(signal.unit)
+    return signal.unit if unit_key(signal.unit) and not is_part_of_name else ""
+
+
+def _asked(channels: list[Signal], names: tuple[str, ...] | None, request: Request) -> list[int]:
+    """A bracket in a name that is asked for must be the channel's own: `Load [Y]` is not `Load [X]`."""
+    rows = pick_channels(names, len(channels), request.channels, request.path)
+    for row, name in zip(rows, request.channels, strict=True):
+        if channels[row].name and not find_channels((channels[row].label,), (name,)):
+            raise InputError(f"{request.path}: has no channel {name!r}; it has {channels[row].label}")
+    return rows

@@ -1,88 +1,156 @@
-"""Sample rates: from a time column, or from a labelled value such as `Sampling rate [Hz]` or `dt`."""
+"""Clocks: which columns tell the time, in what unit, and what sample rate they or a file's settings show."""
 
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from edgewear.signals.names import SECONDS, unit_key, words
+from edgewear.signals.names import SECONDS, is_unit, unit_key, words
 
-_TIME = re.compile(
-    r"(?:relative|elapsed|rel|abs|absolute|sample|date)?"
-    r"(?:t|time|times|timestamps?|tout|zeit|temps|tiempo|tempo|xvalue|时间|時間)(?:utc|vec|vector|axis|track)?"
+_TIME = "time|zeit|temps|tiempo|tempo|tijd|czas|zaman|время|时间|時間|時刻|시간"
+_CLOCK = re.compile(
+    r"(?:relative|elapsed|rel|abs|absolute|sample|date|unix|epoch)?"
+    rf"(?:t|(?:{_TIME})s?|timestamps?|zeitstempel|tout|xvalue|xaxis)(?:utc|vec|vector|axis|track|elapsed)?"
+    r"|year|month"
 )
+_HINT = re.compile(rf"{_TIME}|stamp|clock|tick|elapsed|epoch|date|datum|uhr|heure|hora|\b(?:t|ts|utc|unix)\b")
+_COUNTER = re.compile(
+    r"(?:index|idx|samples?|row|scan|record|sequence|seq|count|counter|unnamed0|n)?(?:n[or]|index)?"
+)
+_GLUED = re.compile(rf"(.*(?:{_TIME}|stamp|elapsed))([mun]s|s|sec|millis|micros|nanos)")
+_PLACE = re.compile(r"pos|dist|angle|travel|weg|depth|temp")  # sensors that may well rise evenly
 _RATE = re.compile(
-    r"(?:fs|sr|(?:sample|sampling|samp|scan)?rate|(?:sample|sampling)freq(?:uency)?|abtastrate)"
+    r"fs|sr|(?:sample|sampling|samp|scan)?rate|(?:sample|sampling)freq(?:uency)?|abtast(?:rate|frequenz)|messrate"
 )
 _STEP = re.compile(
-    r"(?:dt|delta[tx]|wfincrement|timestep|(?:sample|sampling)?interval|(?:sample|sampling)period)"
+    r"dt|delta[tx]|(?:wf|x)?increment|timestep|(?:sample|sampling)?interval|(?:sample|sampling)period"
 )
 _HERTZ = {"hz": 1.0, "khz": 1e3, "mhz": 1e6, "s": 1.0, "ks": 1e3, "sps": 1.0}  # S/s and kS/s too
+_DAY_COUNTS = ((32_874, 73_051), (726_834, 767_011))  # 1990 to 2100, in a spreadsheet and in MATLAB
+MOST_DOUBT = 0.01  # of a rate that is taken from times
 
 
-def time_unit(name: str, unit: str) -> str | None:
-    """None unless this is a time column; then its unit, or "" where it has none."""
-    parts, unit = words(name), unit_key(unit)
-    if parts and unit_key(parts[-1]) in SECONDS and (len(parts) > 1 or parts[0].startswith("sec")):
-        unit = unit_key(parts.pop())
-        parts = [part for part in parts if part != "in"] or ["t"]
-    is_named = _TIME.fullmatch("".join(parts)) and (not unit or unit in SECONDS)  # `T [°C]` is not
-    return unit if is_named else None
+def time_unit(name: str, unit: str) -> str:
+    """The unit of time that a column states, as in `t [ms]`, `t/ms`, `TimeMs` or `millis`. Else empty."""
+    if unit := unit_key(unit):
+        return unit if unit in SECONDS else ""
+    parts = _parts(name)
+    # A lone letter is a unit only after another word, and `min` is seldom minutes.
+    spelt = [part for i, part in enumerate(parts) if (i or len(part) > 1) and (part != "min" or i)]
+    return next((unit_key(part) for part in reversed(spelt) if unit_key(part) in SECONDS), "")
 
 
-def may_be_time(name: str, unit: str) -> bool:
-    return unit_key(unit) in SECONDS or "time" in words(name) or time_unit(name, unit) is not None
+def is_named_clock(name: str, unit: str) -> bool:
+    """Whether the name can mean nothing else. `T` is not enough: it may be a torque."""
+    parts = [part for part in _parts(name) if part != "in"]
+    rest = "".join(part for part in parts if unit_key(part) not in SECONDS)
+    if rest in ("", "t"):
+        return bool(time_unit(name, unit)) and (bool(rest) or len("".join(parts)) > 1)
+    return bool(_CLOCK.fullmatch(rest)) and not _is_physical(unit)
 
 
-def is_time(name: str, unit: str, start: Callable[[], np.ndarray]) -> bool:
-    """By its name or, where that only hints, by its first values: `T` may be a torque."""
-    if time_unit(name, unit) is not None and name.lower() != "t":
-        return True
-    if not may_be_time(name, unit):
-        return False
-    steps = np.diff(start().astype(np.float64))
-    return bool((steps >= 0).all() and steps.any())
+def may_be_clock(name: str, unit: str) -> bool:
+    is_hinted = time_unit(name, unit) or _HINT.search(" ".join(words(name)))
+    return bool(is_hinted and not _is_physical(unit)) or is_named_clock(name, unit)
 
 
-def is_even(values: np.ndarray) -> bool:
-    """Whether a column with no name rises so evenly that it can only be the time."""
+def is_counter(name: str, values: np.ndarray) -> bool:
+    return bool(_COUNTER.fullmatch("".join(words(name))) and (np.diff(values.astype(float)) == 1).all())
+
+
+def may_be_sensor(name: str, unit: str) -> bool:
+    """Whether a column that rises evenly may still be a measurement, such as an axis's position."""
+    return _is_physical(unit) or bool(_PLACE.search(name.lower()))
+
+
+def rises(values: np.ndarray) -> bool:
     steps = np.diff(values.astype(np.float64))
-    return bool(len(steps) >= 8 and steps.min() > 0 and np.ptp(steps) < 0.1 * steps.mean())
+    return bool(np.count_nonzero(steps < 0) <= len(steps) // 100 and (steps > 0).any())
 
 
-def rate_of(times: np.ndarray, unit: str) -> tuple[float | None, str | None]:
-    """The rate that a time column shows, and how it is uneven, if it is."""
+def rises_evenly(values: np.ndarray) -> bool:
+    """As only a clock does: in like steps, though it may jitter, skip a few, or tick slower than the rows."""
+    steps = np.diff(values.astype(np.float64))
+    if len(steps) < 8 or not (steps >= 0).all() or len(ticks := np.flatnonzero(steps)) < 3:
+        return False
+    each = steps[ticks[1:]] / np.diff(ticks)
+    return bool(np.mean(np.abs(each / np.median(each) - 1) < 0.4) >= 0.9)
+
+
+def keeps_pace(values: np.ndarray, times: np.ndarray) -> bool:
+    """Whether a column is these times once more, from another zero or in another unit."""
+    if times.dtype.kind in "mM":
+        times = (times - times[0]) / np.timedelta64(1, "s")
+    if not (rises_evenly(values) and rises(times)):
+        return False
+    thousands = math.log10(float(np.ptp(values)) / float(np.ptp(times))) / 3
+    return abs(thousands - round(thousands)) < 0.002
+
+
+def rate_of(times: np.ndarray, unit: str, first: int = 0) -> tuple[float | None, str | None]:
+    """The rate that a clock shows, if it can show one, and what is wrong with it, if anything.
+
+    Only the samples at which it ticks are used, so a clock that is coarser than the samples still serves.
+    """
     if times.dtype.kind in "mM":
         times, unit = (times - times[:1]) / np.timedelta64(1, "s"), "s"
-    if not unit and len(times):  # time since 1970 shows its unit by its size
-        unit = next((each for each in SECONDS if 1e9 < float(times[0]) * SECONDS[each] < 4e9), "")
-    steps = np.diff(times).astype(np.float64)
-    rising = steps[steps > 0]
-    if not rising.size or not np.isfinite(steps).all():
-        return None, "does not rise" if steps.size else None
-    usual = float(np.median(rising[:: 1 + len(rising) // 1000]))
+    steps = np.diff(times if times.dtype.kind == "f" else times.astype(np.int64)).astype(float, copy=False)
+    if not steps.size:
+        return None, None
+    ticks, counts = np.arange(0), np.broadcast_to(1.0, steps.shape)
+    if is_coarse := not steps.all():
+        ticks = np.flatnonzero(steps)
+        if len(ticks) < 3:
+            return None, "ticks too seldom to give the sample rate"
+        counts = np.diff(ticks).astype(float)
+        steps = steps[ticks[1:]] / counts
+    usual = float(np.median(steps[:: 1 + len(steps) // 1000]))
+    if not (usual > 0 and math.isfinite(steps.sum())):
+        return None, "does not rise"
+
     # A step of two is a lost sample, unless times are rounded so coarsely that it is common.
-    longest = usual * (1.75 if np.count_nonzero(steps > 1.75 * usual) < 0.01 * len(steps) + 1 else 3.5)
-    if not steps.all():  # times repeat, and with a fixed count of digits their step grows tenfold at 10 s
-        longest = 12 * usual
-    jumps = np.flatnonzero((steps > longest) | (steps < 0))
-    fault = None
+    is_rare = np.count_nonzero(steps > 1.75 * usual) < 0.01 * len(steps) + 1 and not is_coarse
+    jumps, fault = np.flatnonzero((steps > usual * (1.75 if is_rare else 3.5)) | (steps < 0)), None
     if jumps.size:
-        at = jumps[0]
-        fault = f"jumps from {times[at]:g} to {times[at + 1]:g} after sample {at + 1}"
-        steps = np.delete(steps, jumps)
-    if not unit and usual >= 1:  # it may count samples, milliseconds or seconds
-        return None, fault
-    rate_hz = 1 / (steps.mean() * SECONDS[unit or "s"])
-    return _roundest(rate_hz, np.ptp(steps) * (1 + jumps.size) / steps.sum()), fault
+        at = ticks[jumps[0] + 1] if is_coarse else jumps[0]
+        fault = f"jumps from {times[at]:.12g} to {times[at + 1]:.12g} after sample {first + at + 1}"
+        steps, counts = np.delete(steps, jumps), np.delete(counts, jumps)
+    step = np.average(steps, weights=counts) if is_coarse else steps.mean()
+    drift = np.cumsum((steps - step) * counts)
+    doubt = (np.ptp(drift) / step + is_coarse) / counts.sum()
+    if doubt > MOST_DOUBT or jumps.size > 1 + len(steps) / 20:
+        return None, fault or "is too coarse or too uneven to give the sample rate"
+    doubt *= 1 + jumps.size
+    unit = unit or _evident_unit(float(times[0]), step, doubt)
+    return _roundest(1 / (step * SECONDS[unit]), doubt) if unit else None, fault
+
+
+def _evident_unit(start: float, step: float, doubt: float) -> str:
+    """Of times that state none. Steps of 1 or more could count samples, milliseconds or seconds."""
+    for unit in ("s", "ms", "us", "ns"):  # time since 1970 shows its unit by its size
+        if 1e9 < start * SECONDS[unit] < 4.3e9 and step * SECONDS[unit] < 1.5:
+            return unit
+    is_date = any(low < start < high for low, high in _DAY_COUNTS)
+    as_days = step * SECONDS["d"]
+    if is_date or as_days <= 1:  # sample rates are round numbers, which tells days from seconds
+        in_days, in_seconds = (
+            min(_digits(as_days, doubt), _digits(1 / as_days, doubt)),
+            _digits(1 / step, doubt),
+        )
+        if in_days < min(in_seconds, 3) and (is_date or round(1 / as_days) == _roundest(1 / as_days, doubt)):
+            return "d" if is_date else ""
+        if is_date and as_days <= 1 and in_seconds > 1:
+            return ""
+    return "s" if step < 1 else ""
 
 
 def stated_rate(labelled: Mapping[str, Any]) -> float | None:
     """The rate among a file's attributes or the lines above its table. A value may end in its unit."""
     for label, value in labelled.items():
-        match = re.fullmatch(r"(\d+\.?\d*(?:e[-+]?\d+)?)\s*([^\W\d]*)(?:/s)?", str(value).strip().lower())
+        text = re.sub(r",(?!\d{3}\b)", ".", str(value).strip().lower())  # 1,000 could be one or a thousand
+        match = re.fullmatch(r"\+?(\d+\.?\d*(?:e[-+]?\d+)?)\s*([^\W\d]*)(?:/s)?", text)
         if not match or not 0 < (number := float(match[1])) < math.inf:
             continue
         parts, unit = words(label), unit_key(match[2])
@@ -95,7 +163,20 @@ def stated_rate(labelled: Mapping[str, Any]) -> float | None:
     return None
 
 
-def _roundest(rate_hz: float, doubt: float) -> float:
-    """Times are rounded when written, so 51199.98 Hz stands for 51200 Hz."""
-    rounded = (float(f"{rate_hz:.{digits}g}") for digits in range(1, 12))
-    return next(each for each in rounded if abs(each / rate_hz - 1) <= min(doubt, 0.005) + 1e-9)
+def _parts(name: str) -> list[str]:
+    parts = words(name)
+    return [*parts[:-1], *glued.groups()] if parts and (glued := _GLUED.fullmatch(parts[-1])) else parts
+
+
+def _is_physical(unit: str) -> bool:
+    return is_unit(unit) and unit_key(unit) not in (*SECONDS, "count", "counts")
+
+
+def _digits(value: float, doubt: float) -> int:
+    """How few digits say this value. Times are rounded when written, so 51199.98 Hz stands for 51200 Hz."""
+    slack = min(doubt, MOST_DOUBT) + 1e-9
+    return next(digits for digits in range(1, 12) if abs(float(f"{value:.{digits}g}") / value - 1) <= slack)
+
+
+def _roundest(value: float, doubt: float) -> float:
+    return float(f"{value:.{_digits(value, doubt)}g}")

@@ -7,25 +7,23 @@ import h5py
 import numpy as np
 
 from edgewear.errors import InputError
-from edgewear.readers.assembly import assemble
-from edgewear.readers.matlab import OBJECTS
+from edgewear.readers.contents import Contents
 from edgewear.readers.options import Request
-from edgewear.readers.tree import DEEPEST, Array, plain, signals_in
-from edgewear.signals.recording import Recording
+from edgewear.readers.tree import DEEPEST, MATLAB_OBJECT, Array, plain, signals_in
 
 _MOST_REFERENCES = 100_000
 
 
-def read(request: Request) -> Recording:
-    with h5py.File(request.path) as file:
-        return assemble(signals_in(_branch(file, 0), request), request)
+def read(request: Request) -> Contents:
+    file = request.files.enter_context(h5py.File(request.path))
+    return Contents(signals_in(_branch(file, 0), request))
 
 
 def open_tree(path: Path) -> dict[str, Any]:
     """The file stays open until the tree is dropped."""
     tree = _branch(file := h5py.File(path), 0)
     if not tree and (objects := [name for name in file if "MATLAB_object_decode" in file[name].attrs]):
-        raise InputError(f"{path}: {objects[0]} {OBJECTS}")
+        raise InputError(f"{path}: {objects[0]} {MATLAB_OBJECT}")
     return tree
 
 

@@ -10,17 +10,15 @@ import numpy as np
 
 from edgewear.errors import InputError
 from edgewear.readers import reading
-from edgewear.readers.assembly import assemble
+from edgewear.readers.contents import Contents
 from edgewear.readers.options import MOST_BYTES, Request
-from edgewear.readers.tree import plain, signals_in
-from edgewear.signals.recording import Recording
+from edgewear.readers.tree import MATLAB_OBJECT, plain, signals_in
 
 _COMPRESSED = 15  # the type of a data element
-OBJECTS = "is a MATLAB object, such as a table, which only MATLAB reads; save it as arrays or a struct"
 
 
-def read(request: Request) -> Recording:
-    return assemble(signals_in(variables(request.path), request), request)
+def read(request: Request) -> Contents:
+    return Contents(signals_in(variables(request.path), request))
 
 
 def structs(path: Path, *fields: str) -> dict[str, dict[str, float]]:
@@ -56,7 +54,7 @@ def _load(path: Path, size: int, *_changed: int) -> dict[str, Any]:
     loaded = scipy.io.loadmat(path, simplify_cells=True)
     found = {name: value for name, value in loaded.items() if not name.startswith("__")}
     if found and all(isinstance(value, scipy.io.matlab.MatlabOpaque) for value in found.values()):
-        raise InputError(f"{path}: its variable {OBJECTS}")
+        raise InputError(f"{path}: its variable {MATLAB_OBJECT}")
     return _branch(found)
 
 

@@ -1,8 +1,9 @@
 """What a caller may say about how to read a file, and how much is read at most."""
 
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
 
@@ -17,9 +18,13 @@ class ReadOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_
     group: str | None = None
     decimal: Literal[".", ","] | None = None
     encoding: str | None = None
-    time_unit: Literal["s", "ms", "us", "ns"] | None = None
+    time_unit: Literal["s", "ms", "us", "ns", "min", "h", "d"] | None = None
+    time_column: str | None = None
+    header_row: Annotated[int, msgspec.Meta(ge=1)] | None = None
     wear_unit: Literal["um", "mm", "in"] | None = None
     wear_column: str | None = None
+    pass_column: str | None = None
+    tool_column: str | None = None
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,7 @@ class Request:
     options: ReadOptions
     window: str
     channels: tuple[str, ...]  # all of them, if empty
+    files: ExitStack = field(default_factory=ExitStack)  # what stays open while the signals are read
 
 
 def advice(option: str, values: str) -> str:

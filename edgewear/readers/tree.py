@@ -12,13 +12,15 @@ import numpy as np
 
 from edgewear.errors import InputError
 from edgewear.readers import clock
-from edgewear.readers.assembly import Signal
+from edgewear.readers.contents import Signal
 from edgewear.readers.options import MOST_CHANNELS, Request
 from edgewear.signals.names import split_unit, words
 
 DEEPEST = 32
+MATLAB_OBJECT = "is a MATLAB object, such as a table, which only MATLAB reads; save it as arrays or a struct"
 _NAMES = ("channelnames", "channels", "columnnames", "columns", "names", "labels", "variablenames", "header")
 _UNITS = ("units", "unit", "channelunits", "unitstring")
+_TITLES = ("name", "label", "title")
 _ANONYMOUS = ("data", "values", "value", "signal", "samples")
 
 
@@ -28,6 +30,7 @@ class Array:
 
     data: Any
     attributes: Mapping[str, Any] = field(default_factory=dict)
+    is_renamed: bool = False  # its attributes give its name, though it is a single column
 
 
 def signals_in(branch: Mapping[str, Any], request: Request) -> list[Signal]:
@@ -46,9 +49,25 @@ def _walk(
     facts = {
         name: plain(node) for name, node in branch.items() if name not in arrays and name not in children
     }
-    for child in children.values():  # a struct of settings, such as `info`, describes its neighbours
-        if not any(_array(node) or isinstance(node, Mapping) for node in child.values()):
-            facts = {name: plain(node) for name, node in child.items()} | facts
+    settings = {
+        name: {key: plain(node) for key, node in child.items()}
+        for name, child in children.items()
+        if not any(_array(node) or isinstance(node, Mapping) for node in child.values())
+    }
+    # Settings describe the array that they are named after, as `Channel_2_Header` does `Channel_2_Data` and
+    # `fx_unit` does `fx`. The rest, such as a struct `info`, describe all their neighbours.
+    by_stem = {tuple(part for part in words(name) if part not in _ANONYMOUS): name for name in arrays}
+    for name in [*facts, *settings]:
+        *stem, last = words(name) or [""]
+        if stem and (its := by_stem.get(tuple(stem))):
+            own = settings.pop(name) if name in settings else {last: facts[name]}
+            label = _fact(own, "signalname", "channelname", *_TITLES)
+            own |= {"names": [label]} if isinstance(label, str) else {}
+            arrays[its] = Array(
+                arrays[its].data, {**own, **arrays[its].attributes}, arrays[its].is_renamed or bool(label)
+            )
+    for its_facts in settings.values():
+        facts = its_facts | facts
     rate_hz = clock.stated_rate(facts) or rate_hz
 
     found = [
@@ -56,9 +75,9 @@ def _walk(
         for name, array in arrays.items()
         for signal in _columns(name, array, facts, request)
     ]
-    channels = [signal for signal in found if clock.time_unit(signal.name, signal.unit) is None]
+    channels = [signal for signal in found if not _is_time(signal.name, signal.unit)]
     if trail and len(channels) == 1 and channels[0].name.lower() in _ANONYMOUS:  # a branch for each channel
-        name = str(_fact(facts, "name", "label", "title") or trail[-1])
+        name = str(_fact(facts, *_TITLES) or trail[-1])
         found = [
             replace(signal, group="/".join(trail[:-1]), name=name if signal is channels[0] else signal.name)
             for signal in found
@@ -75,7 +94,7 @@ def _columns(name: str, array: Array, beside: Mapping[str, Any], request: Reques
         for column in data.dtype.names:
             if data.dtype[column].kind in "iufbM":
                 label, unit = split_unit(column)
-                yield Signal(label, len(data), lambda span, c=column: data[span][c], unit, rate_hz)  # type: ignore[misc]
+                yield Signal(label, data.shape[0], lambda span, c=column: data[span][c], unit, rate_hz)  # type: ignore[misc]
         return
 
     names = _listed(_fact(own, *_NAMES) or _fact(beside, *_NAMES))
@@ -84,7 +103,8 @@ def _columns(name: str, array: Array, beside: Mapping[str, Any], request: Reques
     across = len(sizes) == 2 and sizes[1] > sizes[0] and (sizes[1] > 32 or len(names) == sizes[0])
     length = sizes[across]
     axis, count = data.shape.index(length), data.size // length
-    is_time = clock.time_unit(name, "") is not None
+    keeps_name = count == 1 and name and not (array.is_renamed and len(names) == 1)
+    is_time = _is_time(name, "")
     facts = own if is_time else {**beside, **own}
     units = _listed(_fact(facts, *_UNITS))
     gain = _fact(own, "scalefactor", "scale", "gain", "slope")
@@ -97,7 +117,7 @@ def _columns(name: str, array: Array, beside: Mapping[str, Any], request: Reques
         return rows * np.array(gain, np.float64) + offset if is_scaled else rows
 
     for i in range(min(count, MOST_CHANNELS + 1)):
-        label, unit = split_unit(name if count == 1 and name else names[i] if len(names) == count else "")
+        label, unit = split_unit(name if keeps_name else names[i] if len(names) == count else "")
         unit = units[i] if len(units) == count else units[0] if len(units) == 1 else unit
         yield Signal(
             label,
@@ -107,6 +127,10 @@ def _columns(name: str, array: Array, beside: Mapping[str, Any], request: Reques
             rate_hz,
             origin="" if label else name,
         )
+
+
+def _is_time(name: str, unit: str) -> bool:
+    return name.lower() == "t" or clock.is_named_clock(name, unit)
 
 
 def _array(node: Any) -> Array | None:

@@ -4,13 +4,17 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0}
+SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0, "h": 3600.0, "d": 86_400.0}
 MICROMETRES = {"um": 1.0, "mm": 1e3, "in": 25_400.0}
 
 _SPELLINGS = {
-    "s": "sec secs second seconds",
-    "ms": "msec millisecond milliseconds",
-    "us": "usec microsecond microseconds",
+    "s": "sec secs second seconds sek sekunde sekunden secondes secondi segundos 秒",
+    "ms": "msec msecs millis millisecond milliseconds millisekunden",
+    "us": "usec usecs micros microsecond microseconds mikrosekunden",
+    "ns": "nsec nanos nanosecond nanoseconds",
+    "min": "mins minute minutes minuten",
+    "h": "hr hrs hour hours",
+    "d": "day days",
     "um": "micron microns micrometer micrometers micrometre micrometres",
     "mm": "millimeter millimeters millimetre millimetres",
     "in": "inch inches",
@@ -23,7 +27,7 @@ _SPELLINGS = {
 }
 _SYMBOLS = {word: symbol for symbol, words in _SPELLINGS.items() for word in words.split()}
 _ONE_UNIT = (
-    r"(?:[numckd]?(?:s|m|n|v|a|w|g|pa|hz|nm|bar|l)|°[cf]?|%|min"
+    r"(?:[numckd]?(?:s|m|n|v|a|w|g|pa|hz|nm|bar|l)|°[cf]?|%|min|h"
     r"|in|rev|rpm|lbf?|psi|db|deg|rad|counts?|ft|ohm|lsb|vrms)"
 )
 _UNIT = re.compile(rf"(?:1|{_ONE_UNIT}2?)(?:[/-]{_ONE_UNIT}2?)*")

@@ -34,7 +34,7 @@ class FeatureColumns:
     @classmethod
     def of(cls, sheet: Sheet, settings: Settings) -> "FeatureColumns | None":
         """None where the sheet has no such column."""
-        spell, found = Spellings(), {}
+        spell, found = Spellings(), dict[tuple[str, str], int]()
         for i, label in enumerate(sheet.labels):
             if sheet.roles[i] == "signal" and is_feature(label):
                 channel, _, feature = label.rpartition(".")

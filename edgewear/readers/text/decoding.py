@@ -4,6 +4,8 @@ import gzip
 import io
 import zipfile
 import zlib
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from charset_normalizer import from_bytes
@@ -11,21 +13,54 @@ from charset_normalizer import from_bytes
 from edgewear.errors import InputError
 from edgewear.readers.options import MOST_BYTES, advice
 
+HEAD_BYTES = 1 << 19
+
+
+@dataclass(frozen=True)
+class Text:
+    """A file's bytes, decoded no further than is needed. Lines end in LF or CRLF."""
+
+    content: bytes
+    path: Path = Path()
+    encoding: str | None = None
+
+    @classmethod
+    def read(cls, path: Path, encoding: str | None = None) -> "Text":
+        return cls(_unpacked(path), path, encoding)
+
+    @classmethod
+    def of(cls, text: str) -> "Text":
+        return cls(text.encode())
+
+    @cached_property
+    def whole(self) -> str:
+        return self._decoded(self.content)
+
+    @cached_property
+    def head(self) -> str:
+        """The first whole lines."""
+        ends = (i for i in range(HEAD_BYTES, len(self.content), 2) if self.content[i] < 0x40)  # of a letter
+        if (end := next(ends, None)) is None:
+            return self.whole
+        text = self._decoded(self.content[:end])
+        return text[: text.rfind("\n") + 1] or text
+
+    def _decoded(self, content: bytes) -> str:
+        # Tables hold too few words to score: a short one with a µ in it passes for Chinese.
+        # Given three candidates and no sample to score, the library takes the first that decodes it all.
+        candidates = ["utf_8", "utf_16", self.encoding or "cp1252"]
+        match = from_bytes(
+            content, steps=1, chunk_size=0, cp_isolation=candidates, preemptive_behaviour=False
+        ).best()
+        if match is None:
+            tried = self.encoding or "UTF-8, UTF-16 or Windows-1252"
+            raise InputError(f"{self.path}: is not text in {tried}; {advice('encoding', 'NAME')}")
+        text = str(match).replace("\u00a0", " ")
+        return text if "\n" in text else text.replace("\r", "\n")
+
 
 def read_text(path: Path, encoding: str | None = None) -> str:
-    """Lines end in LF or CRLF."""
-    content = _unpacked(path)
-    # Tables hold too few words to score: a short one with a µ in it passes for Chinese.
-    # Given three candidates and no sample to score, the library takes the first that decodes it all.
-    candidates = ["utf_8", "utf_16", encoding or "cp1252"]
-    match = from_bytes(
-        content, steps=1, chunk_size=0, cp_isolation=candidates, preemptive_behaviour=False
-    ).best()
-    if match is None:
-        tried = encoding or "UTF-8, UTF-16 or Windows-1252"
-        raise InputError(f"{path}: is not text in {tried}; {advice('encoding', 'NAME')}")
-    text = str(match).replace("\u00a0", " ")
-    return text if "\n" in text else text.replace("\r", "\n")
+    return Text.read(path, encoding).whole
 
 
 def check_archive(path: Path) -> None:

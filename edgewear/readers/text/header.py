@@ -1,68 +1,150 @@
-"""Finding the names and units above a table of samples, among whatever titles and settings are there."""
+"""Finding a recording's names, units and settings, among whatever lines stand above its samples."""
 
+import re
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
 from edgewear.errors import InputError
-from edgewear.readers import clock
 from edgewear.readers.options import MOST_CHANNELS
 from edgewear.readers.text.numbers import is_number
 from edgewear.readers.text.rows import SAMPLE_LINES, Row, is_comment, trimmed, uncommented
-from edgewear.signals.names import is_unit, split_unit, unit_key, words
+from edgewear.readers.text.table import Layout, is_units, unit_cells
+from edgewear.signals.names import name_key, split_unit
+
+TIME_OF_DAY = r"(?:(\d{1,2}):)?(\d\d?):(\d\d)(?:[.,:](\d+))?"
 
 
-def header_above_numbers(rows: list[Row], width: int, path: Path) -> tuple[int, int]:
-    """The indexes of the header and of the first row of samples; equal where there is no header."""
+def lay_out(rows: list[Row], separator: str, path: Path, header_row: int | None) -> Layout:
+    """The samples are the last run of rows with numbers in the same columns. Their names are above them."""
+    if not rows:
+        raise InputError(f"{path}: is empty")
+    width, numeric = _numeric_columns(rows, path)
+    if header_row:
+        names = next((i for i, row in enumerate(rows) if row.line == header_row), None)
+        if names is None:
+            raise InputError(f"{path}: line {header_row}, which header_row names, holds no names")
+        first = names + 1 + _first_samples(rows[names + 1 :], numeric, path)
+        units = next((i for i in range(names + 1, first) if is_units(rows[i].cells, surely=True)), None)
+    else:
+        first = _first_samples(rows, numeric, path)
+        names, units, first = _header(rows, first, width, numeric)
+    sample = [row for row in rows[first:] if not is_comment(row)]
+    if names is None:
+        width = Counter(len(trimmed(row.cells)) for row in sample).most_common(1)[0][0]
+        return Layout([""] * width, [""] * width, rows[:first], sample, separator)
+
+    labels, above = trimmed(uncommented(rows[names].cells)), rows[:names] + rows[names + 1 : first]
+    below = unit_cells(rows[units].cells) if units is not None else []
+    while len(labels) > numeric[-1] + 1 and is_number("".join(below[len(labels) - 1 : len(labels)])):
+        above.append(Row(0, [labels.pop(), below[len(labels)]]))  # a setting, with its value under its name
+    if all(label.isdigit() for label in labels if label):
+        labels = ["" if label else "index" for label in labels]
+    return Layout(labels, (below + [""] * len(labels))[: len(labels)], above, sample, separator)
+
+
+def _numeric_columns(rows: list[Row], path: Path) -> tuple[int, list[int]]:
+    last = rows[-SAMPLE_LINES:]
+    width = Counter(len(row.cells) for row in reversed(last)).most_common(1)[0][0]
     if width > MOST_CHANNELS:
         raise InputError(
             f"{path}: has {width} columns, past the limit of {MOST_CHANNELS}; a row is one sample"
         )
-    full = [
-        row.cells
-        for row in rows[-SAMPLE_LINES:]
-        if len(row.cells) == width and any(map(is_number, row.cells))
-    ]
+    full = [row.cells for row in last if len(row.cells) == width and any(map(is_number, row.cells))]
     numeric = [i for i in range(width) if 2 * sum(is_number(cells[i]) for cells in full) > len(full)]
-    numeric = numeric or list(range(width))
+    return width, numeric or list(range(width))
 
-    def has_samples(cells: list[str]) -> bool:
-        return len(cells) > numeric[-1] and all(is_number(cells[i]) for i in numeric)
 
-    def is_setting(cells: list[str]) -> bool:
-        return cells[0].endswith((":", "=")) or (
-            len(trimmed(cells)) <= numeric[-1] and not is_number(cells[0])
-        )
-
-    # A list of settings can be longer than the samples below it, so the search starts from the end.
-    last = next((i for i in reversed(range(len(rows))) if has_samples(rows[i].cells)), None)
-    if last is None:
-        last = next((i for i, row in enumerate(rows) if any(map(is_number, row.cells))), None)
-    if last is None:
+def _first_samples(rows: list[Row], numeric: list[int], path: Path) -> int:
+    """The first row with numbers in the numeric columns, and other cells like those of the last such row."""
+    found = [
+        i
+        for i, (_, cells, _) in enumerate(rows)
+        if len(cells) > numeric[-1] and all(is_number(cells[i]) for i in numeric)
+    ]
+    if not found:
+        found = [i for i, row in enumerate(rows) if any(map(is_number, row.cells))][:1]
+    if not found:
         raise InputError(f"{path}: holds no samples: it has no row of numbers")
-    first = next(
-        (i for i in range(last) if has_samples(rows[i].cells) and not is_setting(rows[i].cells)), last
-    )
+    is_stamped = re.search(TIME_OF_DAY, rows[found[len(found) // 2]].cells[0])
+
+    def is_setting(label: str) -> bool:
+        return label.endswith((":", "=")) or bool(is_stamped and label and not re.search(TIME_OF_DAY, label))
+
+    return next((i for i in found if not is_setting(rows[i].cells[0])), found[-1])
+
+
+def _header(
+    rows: list[Row], first: int, width: int, numeric: list[int]
+) -> tuple[int | None, int | None, int]:
+    """The indexes of the names, the units and the first row of the body."""
     counting = [str(i) for i in range(width)]
     if rows[0].cells in (counting, ["", *counting[:-1]]) and len(rows) > 1 and "." in rows[1].cells[-1]:
-        return 0, 1  # how pandas heads columns that have no names
+        return 0, None, 1  # how pandas heads columns that have no names
 
-    for i in reversed(range(first)):
-        cells = trimmed(uncommented(rows[i].cells))
-        if not cells or (any(map(is_number, cells)) and clock.time_unit(*split_unit(cells[0])) is None):
-            continue
-        above = trimmed(uncommented(rows[i - 1].cells)) if i else []
-        is_names = len(above) >= len(cells) and all(above[1:]) and not any(map(is_number, above))
-        if is_names and 2 * len(above) > numeric[-1] and not above[0].endswith(":") and is_units(cells):
-            return i - 1, i + 1
+    def cells_of(i: int) -> list[str]:
+        return trimmed(uncommented(rows[i].cells))
+
+    def is_names(i: int) -> bool:
+        cells = cells_of(i)
         is_title = len(cells) == 1 and width > 1 and (width > 2 or " " in split_unit(cells[0])[0])
-        if not (is_title or cells[0].endswith(":") or (is_comment(rows[i]) and len(cells) != len(numeric))):
-            return i, i + 1
-    while first and not (is_setting(rows[first - 1].cells) or is_comment(rows[first - 1])):
-        first -= 1  # a damaged first row is reported, not taken for a title
-    return first, first
+        if not cells or is_title or (is_comment(rows[i]) and len(cells) != len(numeric)):
+            return False
+        # Channels may be numbered, where the first column has a word for a name. Settings hold values.
+        numbers = [cell for cell in cells if is_number(cell)]
+        is_numbered = len(set(numbers)) == len(cells) - 1 == numeric[-1] and not is_number(cells[0])
+        if numbers and not (is_numbered and numeric[0] == 0 and all(map(str.isdigit, numbers))):
+            return False
+        return not (
+            cells[0].endswith(":") or any(re.search(rf"\w\s*=|{TIME_OF_DAY}", cell) for cell in cells)
+        )
+
+    def has_units(i: int, surely: bool) -> bool:
+        spans = i + 1 < first and 2 * len(cells_of(i)) > numeric[-1] and all(cells_of(i)[1:])
+        return (
+            spans
+            and len(cells_of(i)) >= len(cells_of(i + 1))
+            and is_units(rows[i + 1].cells[: numeric[-1] + 1], surely)
+        )
+
+    def is_damaged(i: int) -> bool:  # a first row of samples with a fault is reported, not taken for a title
+        cells = rows[i].cells
+        return is_number(cells[0]) or (
+            len(cells) >= width and any("." in c and is_number(c) for c in cells[2:])
+        )
+
+    candidates = [i for i in reversed(range(first)) if is_names(i)]
+    if not candidates:
+        while first and is_damaged(first - 1):
+            first -= 1
+        return None, None, first
+    # Units stand right under the names. With none, the names are the row nearest to the samples.
+    names = next(
+        (i for i in candidates if has_units(i, surely=True) and len(cells_of(i)) > numeric[-1]), None
+    )
+    if names is None:
+        nearest = candidates[0]
+        names = nearest - 1 if nearest - 1 in candidates and has_units(nearest - 1, False) else nearest
+    units = names + 1 if has_units(names, surely=False) else None
+    start = names + 1 + (units is not None)
+    settings = [
+        i for i in range(start, first) if not any(map(is_number, rows[i].cells)) and len(rows[i].cells) > 1
+    ]
+    return names, units, settings[-1] + 1 if settings else start
 
 
-def is_units(cells: list[str]) -> bool:
-    filled = [cell for cell in uncommented(cells) if unit_key(cell)]
-    units = sum(is_unit(cell) or not words(cell) or cell[0] + cell[-1] in ("[]", "()") for cell in filled)
-    repeats = len(set(filled)) < len(filled)  # as units do, and names cannot
-    return (repeats or 2 * units >= len(filled)) and not any(map(is_number, filled))
+def settings_of(layout: Layout, beside: bool) -> dict[str, str]:
+    """Labels and values of lines like `Sampling rate [Hz]:,25000`, `# fs = 10 kHz` and `dt =1 ms`."""
+
+    def texts() -> Iterator[str]:
+        for row in [*layout.above, *layout.sample * beside]:
+            yield from (" ".join(row.cells), " ".join(row.cells[:2]), *row.cells)
+
+    found: dict[str, str] = {}
+    for text in texts():
+        if match := re.fullmatch(r"[#\s]*([^\d:=]+?)[\s:=]+\+?(\d[\d.,eE+-]*(?: \d+)?\s*[^\d\s]*)\s*", text):
+            value = re.sub(r"(?<=\d)[ ,](?=\d)", ".", match[2])
+            may_be_thousands = value != match[2] or layout.separator == ";"
+            if not (may_be_thousands and re.match(r"[1-9]\d{0,2}\.\d{3}\b", value)):
+                found.setdefault(name_key(match[1]), value)
+    return found

@@ -8,13 +8,13 @@ import numpy as np
 
 from edgewear.errors import InputError
 from edgewear.readers import clock
-from edgewear.readers.assembly import Signal, assemble
+from edgewear.readers.contents import Contents, Signal
 from edgewear.readers.options import Request
 from edgewear.readers.text import table
-from edgewear.readers.text.delimited import read_columns
+from edgewear.readers.text.columns import column_kinds, read_columns
+from edgewear.readers.text.decoding import Text
 from edgewear.readers.text.rows import Row, split
 from edgewear.signals.names import split_unit
-from edgewear.signals.recording import Recording
 
 TIME = "X_Value"
 
@@ -25,7 +25,7 @@ class Column(NamedTuple):
     step: str  # seconds between samples, as written
 
 
-def read_segments(text: str, request: Request) -> Recording:
+def read_segments(text: str, request: Request) -> Contents:
     """Segments with the same columns are one acquisition, written block by block, and are joined."""
     separator = "," if re.search(r"^Separator\WComma", text[:2000], re.MULTILINE) else "\t"
     text = re.sub(r"(?s)\*\*\*Start_Special.*?End_Special\*\*\*", lambda m: "\n" * m[0].count("\n"), text)
@@ -48,7 +48,7 @@ def read_segments(text: str, request: Request) -> Recording:
                 shown_hz[step] = None if uneven else rate_hz
             rate_hz = shown_hz.get(step) or clock.stated_rate({"dt": step})
             signals.append(Signal(name, len(values), values.__getitem__, unit, rate_hz, group))
-    return assemble(signals, request)
+    return Contents(signals)
 
 
 def _segment(
@@ -73,7 +73,6 @@ def _segment(
     text = "\n".join(separator.join((each.split(separator) + [""] * width)[:width]) for each in lines)
     sample = list(islice(split(text, separator, path, first._replace(offset=0)), 20))
     layout = table.Layout(labels, [""] * width, [], sample, separator)
-    values, _ = read_columns(text, layout, request, may_end_early=True)
 
     def column(i: int) -> Column:
         at = i + (labels[i] == TIME)  # a time column goes with the channel after it
@@ -81,4 +80,10 @@ def _segment(
         unit = "s" if labels[i] == TIME else unit or split_unit(labels[i])[1]
         return Column(labels[i], unit, step.replace(",", "."))
 
+    # At each write, a slower channel fills fewer of the rows.
+    rates = [clock.stated_rate({"dt": column(i).step}) or 0 for i in range(width)]
+    slower = [i for i, rate_hz in enumerate(rates) if rate_hz < max(rates)]
+    kinds = column_kinds(layout, request)
+    values, _ = read_columns(Text.of(text), layout, kinds, request, may_end_early=True, sparse=slower)
+    values = {i: each for i, each in values.items() if kinds[i] != "text"}
     return tuple(map(column, values)), [each.to_numpy() for each in values.values()]

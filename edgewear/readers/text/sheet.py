@@ -2,26 +2,28 @@
 
 import math
 import re
-import warnings
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import groupby
 from pathlib import Path
+
+import numpy as np
 
 from edgewear.errors import InputError
 from edgewear.output.spreadsheet import unguarded
-from edgewear.readers.options import ReadOptions
+from edgewear.readers.options import ReadOptions, advice
 from edgewear.readers.text import table
-from edgewear.readers.text.decoding import check_archive, read_text
-from edgewear.readers.text.numbers import Numbers
-from edgewear.readers.text.rows import Row, split
+from edgewear.readers.text.blocks import KEYS, Role, blocks, header_score, turned
+from edgewear.readers.text.decoding import read_text
+from edgewear.readers.text.numbers import Numbers, is_number
+from edgewear.readers.text.rows import Row, is_comment, split, trimmed
 from edgewear.readers.text.table import Layout
-from edgewear.signals.names import name_key, unit_key, words
+from edgewear.readers.text.totals import adds_up, is_summary_word
+from edgewear.readers.text.workbook import WORKBOOKS, read_workbook
+from edgewear.signals.names import listed, name_key, unit_key, words
 
-WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-MOST_CELLS = 10_000_000
 _NOTHING = {"", "-", "--", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "null", "none"}
-
-Role = Callable[[str], str | None]  # what a column with this label is for, if anything
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Sheet:
     numbers: Numbers
     title: str = ""  # of a workbook's sheet
     notes: tuple[str, ...] = ()  # on rows that were passed over
+    asides: tuple[Row, ...] = ()  # titles, the header, and rows that hold a lone word
 
     def column(self, role: str) -> int | None:
         found = [i for i, each in enumerate(self.roles) if each == role]
@@ -41,13 +44,17 @@ class Sheet:
             found = [i for i in found if name_key(self.labels[i]) == role] or found
         if len(found) > 1:
             both = " and ".join(repr(self.labels[i]) for i in found[:2])
-            raise InputError(f"{self.source}: has two columns for {role}, {both}; keep one")
+            raise InputError(
+                f"{self.source}: has two columns for {role}, {both}; {_which(role) or 'keep one'}"
+            )
         return found[0] if found else None
 
     def require(self, role: str) -> int:
         if (column := self.column(role)) is None:
-            listed = ", ".join(self.labels[:12]) + ", ..." * (len(self.labels) > 12)
-            raise InputError(f"{self.source}: has no column {role!r}; it has {listed}")
+            has, which = listed(filter(None, self.labels), 12), _which(role)
+            raise InputError(
+                f"{self.source}: has no column {role!r}; it has {has}" + f"; {which}" * bool(which)
+            )
         return column
 
     def unit(self, column: int) -> str:
@@ -83,64 +90,101 @@ class Sheet:
         return int(value)
 
 
+def _which(role: str) -> str:
+    return advice(f"{role}_column", "NAME") if role in ("tool", "pass") else ""
+
+
 def is_nothing(cell: str) -> bool:
     """Whether a cell says, in any of the usual ways, that there is no value."""
     return cell.lower() in _NOTHING
 
 
 def read_sheets(path: Path, role: Role, options: ReadOptions) -> list[Sheet]:
-    """The one table of a text file, or each sheet of a workbook that holds anything."""
-
-    def known(cells: list[str]) -> int:
-        return sum(role(cell) is not None for cell in cells)
-
-    def sheet(source: str, layout: Layout, rows: Iterator[Row], title: str = "") -> Sheet:
-        labels = [unguarded(label) for label in layout.labels]
-        roles = list(map(role, labels))
-        whole = [i for i, each in enumerate(roles) if each in ("tool", "pass")]
-        body = [
-            Row(row.line, list(map(unguarded, row.cells))) for row in table.body(layout, rows, source, whole)
-        ]
-        measured = [
-            i for i, each in enumerate(roles) if each not in (None, "tool", "pass", "file", "operation")
-        ]
-        cells = ((row.line, [row.cells[i] for i in measured]) for row in body)
-        numbers = Numbers.of(cells, layout.separator or ",", options.decimal, source)
-        return Sheet(source, labels, [unit for _, unit in layout.columns], roles, body, numbers, title)
-
+    """Each table of a text file or a workbook. A header that is only repeated starts no new one."""
     if not path.is_file():
         raise InputError(f"{path}: no such file")
-    if path.suffix.lower() not in WORKBOOKS:
+    role, separator = cache(role), ""
+    if path.suffix.lower() in WORKBOOKS:
+        grids = {
+            title: [Row(line, cells) for line, cells in enumerate(grid, 1) if any(cells)]
+            for title, grid in read_workbook(path).items()
+        }
+    else:
         text = read_text(path, options.encoding)
-        layout = table.sniff(text, path, options.decimal, known)
-        rows = split(text, layout.separator, path, layout.sample[0]) if layout.sample else iter(())
-        return [sheet(str(path), layout, rows)]
+        separator = table.separator_of(table.first_lines(text), lambda cells: header_score(cells, role))
+        grids = {"": list(split(text, separator, path))}
+        if not grids[""]:
+            raise InputError(f"{path}: is empty")
+
     sheets = []
-    for title, cells in _workbook(path).items():
-        if filled := [Row(line, row) for line, row in enumerate(cells, 1) if any(row)]:
-            layout = table.lay_out(filled, path, known)
-            under_header = (Row(row.line, row.cells[: len(layout.labels)]) for row in layout.sample)
-            rows = (row for row in under_header if any(row.cells))  # remarks may stand beside the table
-            sheets.append(sheet(f"{path}, sheet {title}", layout, rows, title))
+    for title, rows in grids.items():
+        source = f"{path}, sheet {title}" if title else str(path)
+        if across := turned(rows, role):
+            rows, source = across, f"{source} (read with its columns as lines)"
+        for layout in _merged(list(blocks(rows, role)) if rows else []):
+            sheet = _sheet(replace(layout, separator=separator), source, role, options)
+            sheets.append(replace(sheet, title=title))
     return sheets
 
 
-def _workbook(path: Path) -> dict[str, list[list[str]]]:
-    from python_calamine import CalamineError, CalamineWorkbook
+def _merged(layouts: list[Layout]) -> Iterator[Layout]:
+    for _, group in groupby(layouts, lambda layout: (layout.labels, layout.units, layout.column)):
+        first, *rest = group
+        above = [row for layout in (first, *rest) for row in layout.above]
+        yield replace(first, above=above, sample=[row for layout in (first, *rest) for row in layout.sample])
 
-    def text(cell: object) -> str:
-        return re.sub(r"\.0$", "", repr(cell)) if isinstance(cell, float) else " ".join(str(cell).split())
 
-    check_archive(path)
-    warnings.filterwarnings(
-        "ignore", ".*load_merged_cells"
-    )  # not used here, and older versions lack the switch
-    try:
-        with CalamineWorkbook.from_path(str(path)) as book:
-            sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
-    except CalamineError as error:
-        raise InputError(f"{path}: cannot be read as a workbook: {error}") from error
-    if any(sheet.end and (sheet.end[0] + 1) * (sheet.end[1] + 1) > MOST_CELLS for sheet in sheets.values()):
-        raise InputError(f"{path}: has a sheet past the limit of {MOST_CELLS:,} cells")
-    grids = {name: sheet.to_python(skip_empty_area=False) for name, sheet in sheets.items()}
-    return {name: [list(map(text, row)) for row in grid] for name, grid in grids.items()}
+def _sheet(layout: Layout, source: str, role: Role, options: ReadOptions) -> Sheet:
+    def is_lone_word(row: Row) -> bool:
+        filled = list(filter(None, row.cells))
+        return len(layout.labels) > len(filled) == 1 and not is_number(filled[0])
+
+    rows = [row for row in layout.sample if not is_comment(row)]
+    asides, rows = list(filter(is_lone_word, rows)), [row for row in rows if not is_lone_word(row)]
+    layout = table.settle_commas(replace(layout, sample=rows[: table.MOST_LINES]), source, options.decimal)
+    # Remarks may stand beside the table. In text, the header's own row then has cells for them.
+    width, room = len(layout.labels), layout.width if layout.separator else math.inf
+    for i, row in enumerate(rows):
+        beside = trimmed(row.cells[width:])
+        if beside and len(row.cells) <= room and not (layout.separator and any(map(is_number, beside))):
+            asides.append(Row(row.line, beside))
+            rows[i] = Row(row.line, row.cells[:width])
+
+    labels = [unguarded(label) for label in layout.labels]
+    roles = [role(label) if label else None for label in labels]
+    whole = [i for i, each in enumerate(roles) if each in ("tool", "pass", "count")]
+    filled = table.body(layout, (row for row in rows if any(row.cells)), source, whole)
+    body = [Row(row.line, list(map(unguarded, row.cells))) for row in filled]
+    totals = [i for i in range(len(body)) if _is_total(body, i, roles)]
+    notes = tuple(f"{source}, line {body[i].line}: sums up other rows, and was left out" for i in totals)
+    body = [row for i, row in enumerate(body) if i not in totals]
+    measured = [i for i, each in enumerate(roles) if each not in (None, "tool", "operation", *KEYS)]
+    cells = ((row.line, [row.cells[i] for i in measured]) for row in body)
+    numbers = Numbers.of(cells, layout.separator or ",", options.decimal, source)
+    units, asides = [unit for _, unit in layout.columns], sorted([*layout.above, *asides])
+    return Sheet(source, labels, units, roles, body, numbers, notes=notes, asides=tuple(asides))
+
+
+def _is_total(rows: list[Row], at: int, roles: list[str | None]) -> bool:
+    """By its word, or by its sums. A tool that is called `Max` has a first pass, or several."""
+    cells = rows[at].cells
+    number = next((cells[i] for i, role in enumerate(roles) if role in ("pass", "count")), "")
+    column = next(i for i, cell in enumerate(cells) if cell)
+    column = roles.index("tool") if "tool" in roles and cells[roles.index("tool")] else column
+    name = cells[column]
+    if not is_number(number):
+        is_file = "file" in roles and "." in cells[roles.index("file")]
+        return not is_file and any(map(is_summary_word, (name, number, cells[0])))
+    neighbours = [*rows[max(at - 1, 0) : at], *rows[at + 1 : at + 2]]
+    if number == "1" or is_number(name) or any(row.cells[column] == name for row in neighbours):
+        return False
+    if is_summary_word(name, alone=True):
+        return True
+    if at < max(len(rows) - 1, 3) or any(row.cells[column] == name for row in rows[:at]):
+        return False
+    table = np.array([[_plain_number(cell) for cell in row.cells] for row in rows])
+    return adds_up(table[-1], np.nansum(table[:-1], axis=0))
+
+
+def _plain_number(cell: str) -> float:
+    return float(cell.replace(",", ".")) if re.fullmatch(r"-?\d+(?:[.,]\d+)?", cell) else math.nan

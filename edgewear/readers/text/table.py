@@ -4,16 +4,14 @@ Recordings, passes.csv and wear sheets all come through here.
 """
 
 import re
-from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import islice, takewhile
+from itertools import islice
 from pathlib import Path
 
 from edgewear.errors import InputError
 from edgewear.readers.options import advice
 from edgewear.readers.text import commas
-from edgewear.readers.text.header import header_above_numbers, is_units
 from edgewear.readers.text.numbers import is_number
 from edgewear.readers.text.rows import (
     LINE,
@@ -21,14 +19,13 @@ from edgewear.readers.text.rows import (
     SPACES,
     Row,
     is_comment,
-    split,
     trimmed,
     uncommented,
 )
-from edgewear.signals.names import split_unit
+from edgewear.signals.names import is_unit, split_unit, unit_key, words
 
 MOST_LINES = 500  # the numbers must start within so many
-_NUMERIC_LINE = re.compile(r"[-+.,;|\s]*\d[-+.,;|\s\deE]*")
+_NUMERIC_LINE = re.compile(r"[-+.,;|\s]*\d[-+.,;|:/\s\deETZ]*")
 
 
 @dataclass(frozen=True)
@@ -39,6 +36,8 @@ class Layout:
     sample: list[Row]  # the first rows of the body
     separator: str = ""
     split_numbers: bool = False  # the comma is the decimal mark as well as the separator
+    width: int = 0  # of the header's row, with any empty cells at its end
+    column: int = 0  # where it starts, in a sheet with tables side by side
 
     @property
     def columns(self) -> list[tuple[str, str]]:
@@ -50,13 +49,24 @@ class Layout:
 HeaderScore = Callable[[list[str]], int]  # how many of a row's cells are column names that the caller knows
 
 
-def sniff(text: str, path: Path, decimal: str | None, known: HeaderScore | None = None) -> Layout:
-    head = _head(text)
-    separator = _separator(head, known)
-    rows = takewhile(lambda row: row.line <= len(head), split(text, separator, path))
-    layout = lay_out(list(rows), path, known)
-    layout = replace(layout, separator=separator)
-    if separator != "," or decimal == ".":
+def is_units(cells: list[str], surely: bool = False) -> bool:
+    """Units that are not known ones still repeat, as names cannot. That is not enough to be sure."""
+    filled = [cell for cell in uncommented(cells) if unit_key(cell)]
+    if any(is_number(cell) or "=" in cell for cell in filled):
+        return False
+    known = sum(is_unit(cell) or not words(cell) or cell[0] + cell[-1] in ("[]", "()") for cell in filled)
+    if surely:
+        return 2 * known >= len(filled) > 0
+    return len(set(filled)) < len(filled) or 2 * known >= len(filled)
+
+
+def unit_cells(cells: list[str]) -> list[str]:
+    return [cell.strip("[]() ") for cell in uncommented(cells)]
+
+
+def settle_commas(layout: Layout, path: Path | str, decimal: str | None) -> Layout:
+    """Where the comma may be both separator and decimal mark, `decimal` must say so."""
+    if layout.separator != "," or decimal == ".":
         return layout
     width = len(layout.labels) if any(layout.labels) else None
     if (first := commas.first_split_row([row.cells for row in layout.sample], width)) is None:
@@ -70,31 +80,6 @@ def sniff(text: str, path: Path, decimal: str | None, known: HeaderScore | None 
         f"{path}, line {row.line}: {ragged}the comma seems to be both the separator and the decimal mark, "
         f"which is ambiguous. If it is, {advice('decimal', ',')}, or export with semicolons"
     )
-
-
-def lay_out(rows: list[Row], path: Path, known: HeaderScore | None = None) -> Layout:
-    """Find the header: by its names, where the caller knows some, else as the words above the numbers."""
-    if not rows:
-        raise InputError(f"{path}: is empty")
-    width = Counter(len(row.cells) for row in reversed(rows[-SAMPLE_LINES:])).most_common(1)[0][0]
-    if known:
-        header = max(
-            range(len(rows[:50])),
-            key=lambda i: (known(rows[i].cells), sum(not is_number(c) for c in rows[i].cells if c)),
-        )
-        body = header + 1
-        body += body < len(rows) and is_units(rows[body].cells)
-    else:
-        header, body = header_above_numbers(rows, width, path)
-    sample = [row for row in rows[body:] if not is_comment(row)]
-    if header == body:
-        width = Counter(len(trimmed(row.cells)) for row in sample).most_common(1)[0][0]
-        return Layout([""] * width, [""] * width, rows[:body], sample)
-    labels = trimmed(uncommented(rows[header].cells))
-    if all(label.isdigit() for label in labels if label):
-        labels = ["" if label else "index" for label in labels]
-    units = [cell.strip("[]() ") for cell in uncommented(rows[header + 1].cells)] if body > header + 1 else []
-    return Layout(labels, (units + [""] * len(labels))[: len(labels)], rows[:header], sample)
 
 
 def body(layout: Layout, rows: Iterable[Row], path: Path | str, whole: Collection[int] = ()) -> Iterator[Row]:
@@ -118,7 +103,7 @@ def body(layout: Layout, rows: Iterable[Row], path: Path | str, whole: Collectio
         yield Row(row.line, cells)
 
 
-def _head(text: str) -> list[str]:
+def first_lines(text: str) -> list[str]:
     """The first lines, up to where the numbers are well under way."""
     head, run = [], 0
     for match in islice(LINE.finditer(text, 0, 1 << 22), MOST_LINES):
@@ -129,7 +114,7 @@ def _head(text: str) -> list[str]:
     return head
 
 
-def _separator(head: list[str], known: HeaderScore | None) -> str:
+def separator_of(head: list[str], known: HeaderScore | None = None) -> str:
     if head and (stated := re.fullmatch(r'"?sep=(.)"?\s*', head[0])):
         return stated[1]
     if known:  # the one that cuts a line into most of the names
@@ -149,6 +134,9 @@ def _separator(head: list[str], known: HeaderScore | None) -> str:
     for mark in ";|\t":
         if mostly(lambda line, mark=mark: mark in line and f",{mark}" not in line.replace(",,", "")):  # type: ignore[misc]
             return mark
-    if mostly(lambda line: " " in line and all(map(is_number, line.split()))):
-        return SPACES
-    return ","
+
+    def is_spaced(line: str) -> bool:
+        cells = line.split()
+        return len(cells) > 1 and is_number(cells[-1]) and all(is_number(c) or "," not in c for c in cells)
+
+    return SPACES if not known and mostly(is_spaced) else ","

@@ -1,0 +1,32 @@
+"""What a format's reader lists of a file: its signals, none of them read yet."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Signal:
+    """One column. Nothing is read until `read` is called."""
+
+    name: str  # empty where it has none
+    length: int
+    read: Callable[[slice], np.ndarray]
+    unit: str = ""
+    rate_hz: float | None = None
+    group: str = ""
+    origin: str = ""  # for a column with no name: the matrix that it is part of
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} [{self.unit}]" if self.unit else self.name
+
+    def start(self) -> np.ndarray:
+        return self.read(slice(0, min(self.length, 1000)))
+
+
+class Contents(NamedTuple):
+    signals: Sequence[Signal]
+    notes: Sequence[str] = ()  # what is odd about the file
