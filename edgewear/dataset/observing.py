@@ -19,7 +19,6 @@ from edgewear.sensing.levels import Levels
 from edgewear.sensing.values import OWN, needed_columns
 from edgewear.signals.names import name_key, unit_key
 from edgewear.signals.recording import match_channels, same_rate
-from edgewear.signals.window import Window
 
 
 @dataclass(frozen=True)
@@ -136,10 +135,8 @@ def _observe_recording(
     """Text says why the recording cannot be read."""
 
     def measure() -> Observation | None:
-        recording = dataset.recording(of, sensing.window)
-        if Window.parse(sensing.window).of(recording.length).stop > recording.length:
-            return None
-        return sensing.observe_window(recording.samples[rows], recording.length, levels)
+        recording = dataset.recording(of, sensing.reach)
+        return sensing.observe_pieces([recording.samples[rows]], recording.length, levels)
 
     part = replace(of, number=0, file=None, wear_um=None, conditions={}, operation=None, wear_fault=None)
     try:

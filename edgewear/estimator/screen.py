@@ -33,6 +33,8 @@ def signature(sensing: Sensing, seen: Observation) -> np.ndarray:
     """3 x channels: the logs of strength, kurtosis and centre frequency. NaN where a feature is absent."""
     column = dict(zip(sensing.features, np.abs(seen.features).T, strict=True))
     rows = np.full((1 + len(SHAPES), len(sensing.channels)), np.nan)
+    if seen.roughness is not None:  # rises with frequency too, and needs no FFT
+        column.setdefault("center_frequency", seen.roughness)
     for name, power in STRENGTHS.items():
         if name in column and np.isnan(rows[0]).any():
             rows[0] = np.where(np.isnan(rows[0]), column[name] ** power, rows[0])

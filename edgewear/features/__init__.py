@@ -1,16 +1,23 @@
-"""The 34 features of each channel of a pass. docs/features.md defines them."""
+"""The 34 features of each channel of a pass. docs/features.md defines them.
+
+Numba and SciPy take 100 MB, so the modules that use them are imported only when something is measured.
+"""
 
 import math
 from collections.abc import Collection
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from edgewear.errors import InputError
 from edgewear.features.names import BANDS, NAMES, SPECTRUM
 
-FFT_LANES = 4  # the library FFT transforms this many rows for about the price of one and a half
-GROUP_SAMPLES = 1 << 18  # longer passes go a few channels at a time, to bound the working memory
+
+class Measures(NamedTuple):
+    values: np.ndarray  # channels x names
+    pinned: np.ndarray  # per channel, the share of samples that sit at an extreme
+    roughness: np.ndarray  # per channel, the rms step between samples over the standard deviation
 
 
 def extract(
@@ -20,15 +27,13 @@ def extract(
 
     Only the groups that `names` needs are computed. A channel that holds NaN or infinity gives NaN.
     """
-    return measure(samples, rate_hz, wavelet, names)[0]
+    return measure(samples, rate_hz, wavelet, names).values
 
 
-def measure(
-    samples: np.ndarray, rate_hz: float, wavelet: str, names: Collection[str]
-) -> tuple[np.ndarray, np.ndarray]:
-    """As `extract`, and also the share of each channel's samples that sit pinned at an extreme."""
-    from edgewear.features import fourier, kernels  # Numba and SciPy cost 100 MB, so only once needed
-    from edgewear.features.kernels import MAX, MEDIAN, MIN, PINNED
+def measure(samples: np.ndarray, rate_hz: float, wavelet: str, names: Collection[str]) -> Measures:
+    """As `extract`, with what the screen needs besides."""
+    from edgewear.features import blocks, whole
+    from edgewear.features.summary import Summary
 
     samples = np.asarray(samples)
     if samples.ndim != 2 or not samples.size:
@@ -37,27 +42,20 @@ def measure(
         raise InputError(f"the sample rate must be a positive number of Hz, not {rate_hz}")
     columns, median, spectrum, bands = _plan(tuple(names))
     dtype = np.float32 if np.can_cast(samples.dtype, np.float32) else np.float64
-    channels, n = samples.shape
-    result = np.zeros((channels, kernels.COLUMNS))
-    group = FFT_LANES * max(GROUP_SAMPLES // (FFT_LANES * n), 1)
-    for first in range(0, channels, group):
-        x = np.ascontiguousarray(samples[first : first + group], dtype).view()
-        x.flags.writeable = False  # one compiled form then serves read-only and writable input
-        out, rows = result[first : first + group], len(x)
-        out[:, MAX], out[:, MIN] = x.max(axis=1), x.min(axis=1)
-        work = np.empty((rows + (spectrum and rows % FFT_LANES == FFT_LANES - 1), n), dtype)
-        work[rows:] = 0
-        kernels.moments(x, work, out)
-        if bands:
-            kernels.bands(work, *_filters(wavelet, dtype), out)
-        if spectrum:
-            kernels.spectrum(fourier.rfft(work, rows), n, float(rate_hz), out)
-        if median:
-            kernels.medians(x, out)
-            for row in np.flatnonzero(np.isnan(out[:, MEDIAN])):
-                out[row, MEDIAN] = np.median(x[row])
-    result[~np.isfinite(result[:, kernels.RANGE])] = np.nan
-    return result[:, columns], result[:, PINNED]
+    summary = Summary(len(samples), wavelet if bands else None, dtype)
+    summary.add(samples)
+    table, pinned, roughness = blocks.features(sums := summary.total())
+    if median or spectrum:
+        whole.fill_in(table, samples, dtype, sums, float(rate_hz), median, spectrum)
+    return Measures(table[:, columns], pinned, roughness)
+
+
+def measure_sums(sums: np.ndarray, names: Collection[str]) -> Measures:
+    """As `measure`, from the sums of a `Summary`. The names must be among STREAMED."""
+    from edgewear.features import blocks
+
+    table, pinned, roughness = blocks.features(sums)
+    return Measures(table[:, _plan(tuple(names))[0]], pinned, roughness)
 
 
 @cache
@@ -66,15 +64,3 @@ def _plan(names: tuple[str, ...]) -> tuple[np.ndarray, bool, bool, bool]:
         raise InputError(f"unknown feature {min(unknown)!r}; the features are {', '.join(NAMES)}")
     columns = np.array([NAMES.index(name) for name in names], dtype=np.intp)
     return columns, "median" in names, bool(set(SPECTRUM) & set(names)), bool(set(BANDS) & set(names))
-
-
-@cache
-def _filters(wavelet: str, dtype: type) -> tuple[tuple, tuple, np.ndarray]:
-    """Taps go as tuples, so that Numba knows their number and unrolls the filter."""
-    import pywt
-
-    try:
-        low, high, _, _ = pywt.Wavelet(wavelet).filter_bank
-    except (ValueError, TypeError):
-        raise InputError(f"unknown wavelet {wavelet!r}; use a discrete one, such as db3") from None
-    return tuple(map(dtype, low)), tuple(map(dtype, high)), np.array([sum(low), sum(high)])

@@ -11,3 +11,4 @@ SPECTRUM = (
 )  # fmt: skip
 BANDS = tuple(f"band_{i}" for i in range(8))
 NAMES = TIME + SHAPE + SPECTRUM + BANDS
+STREAMED = frozenset(NAMES) - {"median", *SPECTRUM}  # the others need all the samples at once

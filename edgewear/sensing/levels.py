@@ -34,21 +34,17 @@ class Levels(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         with np.errstate(all="ignore"):
             return blocks.std(axis=1) if self.statistic == "std" else np.abs(blocks.mean(axis=1))
 
-    def only_idles(self, samples: np.ndarray) -> bool:
-        level = self.of(samples)
+    def only_idles(self, level: np.ndarray) -> bool:
         return bool(len(level) and level.max() < self.off)
 
-    def between_holds(self, samples: np.ndarray, pass_samples: int) -> np.ndarray | None:
-        """If a pass is unusually long and idles in mid-cut, a mask of its other samples."""
-        if not self.usual or pass_samples <= self.usual[1] + self.lead + self.tail:
-            return None
-        cutting = np.flatnonzero(self.of(samples) >= self.off) * self.block
-        moving = np.ones(len(samples), bool)
-        for index in np.flatnonzero(np.diff(cutting) > self.quiet + self.block):
-            moving[cutting[index] : cutting[index + 1] + self.block] = (
-                False  # the blocks at its ends are mixed
-            )
-        return None if moving.all() else moving
+    def holds(self, level: np.ndarray, block: int, pass_samples: int) -> np.ndarray:
+        """Which blocks of this length idle in mid-cut, if the pass is unusually long."""
+        held = np.zeros(len(level), bool)
+        if self.usual and pass_samples > self.usual[1] + self.lead + self.tail:
+            cutting = np.flatnonzero(level >= self.off)
+            for index in np.flatnonzero(np.diff(cutting) * block > self.quiet + block):
+                held[cutting[index] : cutting[index + 1] + 1] = True  # the blocks at its ends are mixed
+        return held
 
 
 class Edge(NamedTuple):

@@ -60,7 +60,7 @@ class Views(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True):
                 step = np.frombuffer(memory.steps[given])
             else:
                 step = np.nan_to_num(level - new[operation] - np.frombuffer(memory.last or bytes(8)))
-                if np.quantile(np.abs(step), 0.75) < ALIKE or (operation == "" and not memory.last):
+                if np.quantile(np.abs(step), 0.7) < ALIKE or (operation == "" and not memory.last):
                     step[:] = 0
                 if len(memory.steps) < MOST_OPERATIONS:
                     memory.steps[given] = step.tobytes()

@@ -104,7 +104,7 @@ def test_a_subset_has_the_same_values(names):
 
 def test_clipping_pins_samples():
     wave = np.sin(np.arange(1000) * 0.05)
-    _, pinned = measure(np.stack([wave, wave.clip(-2, 0.5) + 1]), RATE_HZ, "db3", ["rms"])
+    pinned = measure(np.stack([wave, wave.clip(-2, 0.5) + 1]), RATE_HZ, "db3", ["rms"]).pinned
     assert pinned == pytest.approx([0, 1 / 3], abs=0.02)
 
 

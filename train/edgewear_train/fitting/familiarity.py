@@ -128,7 +128,7 @@ def change_channels(life: ObservedLife, change: Callable[[np.ndarray], np.ndarra
     def changed(cut: Cut) -> Cut:
         if not (seen := cut.observation):
             return cut
-        arrays = {name: getattr(seen, name) for name in ("features", "pinned", "waveform")}
+        arrays = {name: getattr(seen, name) for name in ("features", "pinned", "waveform", "roughness")}
         new: dict[str, Any] = {name: change(array) for name, array in arrays.items() if array is not None}
         return replace(cut, observation=replace(seen, **new))
 

@@ -21,7 +21,7 @@ class Baseline(Recipe):
     tracked = False
 
     def sensing(self, dataset: Dataset, available: Sensing) -> Sensing:
-        return choose_features(available)
+        return choose_features(available, streamed=not dataset.features)
 
 
 class PassCount(Baseline):

@@ -40,7 +40,7 @@ class Ensemble(nn.Module):
 
 class Default(Recipe):
     def sensing(self, dataset: Dataset, available: Sensing) -> Sensing:
-        return choose_features(available)
+        return choose_features(available, streamed=not dataset.features)
 
     def build(self, config: dict[str, Any]) -> Ensemble:
         return Ensemble(**config)

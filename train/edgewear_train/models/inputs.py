@@ -10,6 +10,7 @@ from edgewear.estimator.conditions import Conditions
 from edgewear.estimator.encoders.amplitudes import LogAmplitudes, Views
 from edgewear.estimator.encoders.base import Memory
 from edgewear.estimator.encoders.start import START_PASSES
+from edgewear.features.names import STREAMED
 from edgewear.sensing import Sensing
 from edgewear.sensing.values import OWN
 from edgewear_train.recipe import TrainingLife
@@ -22,10 +23,15 @@ MARGIN = 1.0  # standard deviations that an input may go beyond its training ran
 FACTORS = 8
 
 
-def choose_features(available: Sensing) -> Sensing:
-    """A table that lacks some of the chosen features gives all that it has."""
-    if set(CHOSEN) <= set(available.features):
-        return msgspec.structs.replace(available, features=CHOSEN + (OWN,) * (OWN in available.features))
+def choose_features(available: Sensing, streamed: bool = False) -> Sensing:
+    """A table that lacks some of the chosen features gives all that it has.
+
+    `streamed` does without those that need a whole pass in memory. Only recordings show the screen the
+    roughness that then stands in for the centre frequency.
+    """
+    chosen = tuple(name for name in CHOSEN if name in STREAMED or not streamed)
+    if set(chosen) <= set(available.features):
+        return msgspec.structs.replace(available, features=chosen + (OWN,) * (OWN in available.features))
     return available
 
 

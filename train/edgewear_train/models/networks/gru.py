@@ -11,7 +11,7 @@ import torch
 from numpy.polynomial import Polynomial
 from torch import Tensor, nn
 
-from edgewear.features.kernels import kernel
+from edgewear.features.compiling import kernel
 
 Array = np.ndarray
 ONE, HALF, SATURATED = np.float32(1), np.float32(0.5), np.float32(9)

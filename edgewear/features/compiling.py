@@ -1,0 +1,36 @@
+"""How the kernels are compiled, and three operations that Numba's own would spoil or slow down."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numba.extending
+from llvmlite import ir
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile with only those fastmath flags that let NaN and infinity through."""
+    options: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
+    try:
+        return numba.njit(function, cache=True, nogil=True, **options)
+    except RuntimeError:  # a read-only install with no cache directory
+        return numba.njit(function, nogil=True, **options)
+
+
+def _difference(context: Any, a: Any, b: Any) -> Any:
+    return a(a, b), lambda context, builder, signature, values: builder.fsub(*values, flags=["nsz"])
+
+
+def _extreme(name: str) -> Any:
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = values[0].type
+        function = builder.module.declare_intrinsic(name, [kind], ir.FunctionType(kind, [kind, kind]))
+        return builder.call(function, values, fastmath=["nnan", "nsz"])
+
+    return numba.extending.intrinsic(lambda context, a, b: (a(a, b), build))
+
+
+# `a - b`, rounded on the spot: fastmath would regroup it with its neighbours, and lose a small result.
+difference: Any = numba.extending.intrinsic(_difference)
+# `max` and `min` that vectorise. If either value is NaN, the result means nothing.
+larger, smaller = _extreme("llvm.maxnum"), _extreme("llvm.minnum")
