@@ -51,16 +51,8 @@ class Mark(msgspec.Struct):
     found: bool = False  # by the detector, not sent
     margin: int = 0  # idle samples to take in before a start, or after an end
     reasons: tuple[str, ...] = ()
-    behind: bool = False  # it points before the end of the last pass
-    lap: int = 0  # rises where waiting passes overlap, since they cannot be on one run of the counter
-    arrival: int = 0
     since: float = 0.0
     reached: float | None = None  # when the stream was first seen to have passed it
-
-    @property
-    def placed(self) -> bool:
-        """Whether its sender named the sample."""
-        return self.event.sample is not None and not self.found
 
 
 class Reply(msgspec.Struct, omit_defaults=True):

@@ -1,15 +1,17 @@
 """Finds events in the samples themselves: passes by a gate or by level, tool changes, and part cycles."""
 
+import hashlib
 import math
 from collections.abc import Callable
 
 import numpy as np
 
 from edgewear.sensing.levels import Levels, Trigger
+from edgewear.signals.recording import find_channels
 from edgewear_runtime.config import Passes
 from edgewear_runtime.events import Event, Mark, Type
 from edgewear_runtime.frames import Frame
-from edgewear_runtime.passes.steps import Need, rows_of
+from edgewear_runtime.passes.steps import Need
 from edgewear_runtime.passes.stream import Stream
 
 GAP_WAIT_S = 0.5  # for an overtaken frame, before going on without it
@@ -26,6 +28,7 @@ class Detector:
         self.active = bool(self.finds_passes or settings.tool_channel or settings.cycle_channel)
         self.position, self.was_cutting = position, cutting
         self.trigger: Trigger | None = None
+        self.frame: Frame | None = None  # the last one scanned for edges
         self.gap_since: float | None = None
         self.last: dict[str, float] = {}
         self.missing: str | None = None  # a channel that the frames lack
@@ -62,10 +65,10 @@ class Detector:
         return [self._mark(*edge) for edge in self.trigger.finish()] if self.trigger else []
 
     def _row(self, frame: Frame, channel: str) -> np.ndarray | None:
-        rows = rows_of(frame.channels, (channel,))
+        rows = find_channels(frame.channels, (channel,))
         if rows is None or self.missing == channel:
             self.missing = channel if rows is None else None
-        return None if rows is None else frame.samples[rows][0]
+        return None if rows is None else frame.samples[rows[0]]
 
     def _changes(self, frame: Frame, channel: str | None, kind: Type) -> list[Mark]:
         if not channel or (row := self._row(frame, channel)) is None:
@@ -86,15 +89,24 @@ class Detector:
             levels = self._levels(frame)
             if levels and not (self.trigger and self.trigger.levels == levels):
                 start = frame.first_sample if self.position is None else self.position
-                self.trigger, self.was_cutting = Trigger(levels, start, self.was_cutting), False
+                self.trigger = Trigger(levels, start + -start % levels.block, self.was_cutting)
+                self.was_cutting = False
                 self.trigger.blind = self.position is None and start > 0
         if not self.trigger or (row := self._row(frame, self.trigger.levels.channel)) is None:
             return []
-        return [self._mark(*edge) for edge in self.trigger.feed(frame.first_sample, row)]
+        # Blocks lie on the counter's own grid, so that edges do not depend on when the service joined.
+        first, trigger, self.frame = frame.first_sample, self.trigger, frame
+        after_a_gap = first > trigger.position + len(trigger.rest)
+        skip = -first % trigger.levels.block if after_a_gap else max(trigger.position - first, 0)
+        return [self._mark(*edge) for edge in trigger.feed(first + skip, row[skip:])]
 
     def _mark(self, starts: bool, sample: int, margin: int, reasons: tuple[str, ...]) -> Mark:
         kind: Type = "pass_start" if starts else "pass_end"
-        return Mark(Event(kind, kind, sample), sample, True, margin, reasons)
+        assert self.frame
+        # The same in every process that hears the stream. Where that has no name, its samples stand in.
+        run = self.frame.stream.encode() if self.frame.stream else self.frame.samples[:, :64].tobytes()
+        name = f"{kind}-{hashlib.blake2b(run, digest_size=6).hexdigest()}-{sample}"
+        return Mark(Event(name, kind, sample), sample, True, margin, reasons)
 
     def _levels(self, frame: Frame) -> Levels | None:
         given = self.settings

@@ -1,19 +1,18 @@
 """A pass: open while it is being cut, then cut out of the stream with the reasons to doubt it."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 
 import msgspec
 import numpy as np
 
 from edgewear.sensing.levels import Levels
+from edgewear.signals.recording import find_channels, same_rate
 from edgewear.signals.window import Window
 from edgewear_runtime.events import Event
 from edgewear_runtime.passes.stream import Span, Stream
 
 Position = tuple[int, int]  # how often the counter has restarted, and the sample on it
 FOREVER = 1 << 63
-RATE_TOLERANCE = 1e-3
 MOST_HOLDS = 100  # in one pass
 
 
@@ -64,7 +63,6 @@ class OpenPass(msgspec.Struct):
     first: int  # where its samples begin: earlier, if level detection adds a lead-in
     reasons: tuple[str, ...] = ()
     holds: list[Span] = []  # the last ends at FOREVER while the feed is held
-    arrival: int = 0  # of its start
 
     def hold(self, held: bool, sample: int) -> None:
         if self.holds and self.holds[-1][1] == FOREVER:
@@ -109,25 +107,14 @@ class OpenPass(msgspec.Struct):
         else:
             into.channels = need.channels or pieces[0][0].channels
             into.rate_hz = rate_hz = need.rate_hz or pieces[0][0].rate_hz
-            rows = {names: rows_of(names, into.channels) for names in {frame.channels for frame, _ in pieces}}
+            rows = {frame.channels: find_channels(frame.channels, into.channels) for frame, _ in pieces}
             rates = {frame.rate_hz for frame, _ in pieces}
             if None in rows.values():
                 reason = "wrong_channels"
-            elif rate_hz and any(rate and abs(rate / rate_hz - 1) > RATE_TOLERANCE for rate in rates):
+            elif rate_hz and any(rate and not same_rate(rate, rate_hz) for rate in rates):
                 reason = "wrong_rate"
             else:
-                into.window = np.concatenate(
-                    [f.samples[rows[f.channels], part] for f, part in pieces], axis=1
-                )
+                order = {names: slice(None) if names == into.channels else rows[names] for names in rows}
+                into.window = np.hstack([f.samples[order[f.channels], part] for f, part in pieces])
                 reason = "feed_hold" if len(spans) > 1 else ""
         into.reasons = tuple(dict.fromkeys(filter(None, [*into.reasons, reason])))
-
-
-@lru_cache(256)
-def rows_of(present: tuple[str, ...], wanted: tuple[str, ...]) -> slice | list[int] | None:
-    """Where the wanted channels are in a frame, ignoring letter case as data sets do."""
-    if present[: len(wanted)] == wanted:
-        return slice(len(wanted))
-    rows = {name.casefold(): row for row, name in enumerate(present)}
-    found = [rows.get(name.casefold(), -1) for name in wanted]
-    return None if -1 in found else found

@@ -21,7 +21,6 @@ class Stream:
         self.whole_from: int | None = None  # nothing is known of the samples before this
         self.gaps: list[Span] = []
         self.faults: list[tuple[int, str]] = []
-        self.echo: list[Frame] = []  # a run of old frames just sent again, which may be a restart after all
         self.forgotten: dict[int, int] = {}  # fingerprints of the last frames trimmed, by first sample
         self.protected: list[Span] = []
         self.kept = 0  # the first frames, which are past the history but protected
@@ -35,16 +34,13 @@ class Stream:
                 self.whole_from = start
             elif start > self.newest:
                 self._add_gap(len(self.gaps), (self.newest, start))
-            self.started, self.newest, self.echo = True, stop, []
+            self.started, self.newest = True, stop
             self._insert(len(self.frames), frame)
             return "new"
         index = bisect_right(self.starts, start)
         repeat = self._holds(frame) or self.forgotten.get(start) == _fingerprint(frame)
         if not repeat and not self._fill(start, stop):
             return "restart"
-        if self.echo and self.echo[-1].stop != start:
-            self.echo = []
-        self.echo = [*self.echo[-REORDER_FRAMES:], frame]
         if repeat and stop > self.newest:  # a resend that overlaps what is held, and goes on past it
             frame.samples, frame.first_sample = frame.samples[:, self.newest - start :], self.newest
             return self.add(frame)

@@ -74,7 +74,7 @@ class Intake:
         store.put("session", "filters", msgspec.json.encode([*self.link.subscriptions, *self.link.obsolete]))
         for name, saved in store.facts("progress").items():
             progress = msgspec.json.decode(saved, type=Progress)
-            if (progress.waiting or progress.open) and config.machine(name):
+            if (progress.pending or progress.open) and config.machine(name):
                 self.stations[name] = self._new_station(name)
                 self.inbox.eager.add(name)
 
@@ -160,7 +160,7 @@ class Intake:
         # Frames that nothing waits for need only be looked at once a turn.
         known = self.stations.get(name)
         if known and (
-            last or known.notices or known.assembler.state.waiting or known.assembler.detector.active
+            last or known.notices or known.assembler.state.pending or known.assembler.detector.active
         ):
             yield from self._advance(name, now, message.arrived)
         if done:
@@ -197,13 +197,13 @@ class Intake:
                 else step.start
             )
             yield Arrival(name, step, event, due_at)
-        while station.notices and not assembler.state.waiting:
+        while station.notices and not assembler.state.pending:
             message = station.notices.popleft()
             self.unsigned += [message.done] if message.done else []
             yield Arrival(name, events.decode_notice(message.payload))
         if assembler.changed:
             self.touched.add(name)
-        (self.inbox.eager.add if assembler.state.waiting else self.inbox.eager.discard)(name)
+        (self.inbox.eager.add if assembler.state.pending else self.inbox.eager.discard)(name)
 
     def _new_station(self, name: str) -> Station:
         settings, now = self.config.machine(name), time.monotonic()

@@ -15,9 +15,10 @@ from edgewear.bundle import load_bundle
 from edgewear.errors import InputError
 from edgewear.estimator import Estimator
 from edgewear.sensing import Cut
+from edgewear.signals.recording import same_rate
 from edgewear.signals.window import Window
 from edgewear_runtime.config import Config, Machine, Pocket
-from edgewear_runtime.passes.steps import RATE_TOLERANCE, Need
+from edgewear_runtime.passes.steps import Need
 
 FAR_LIMIT = 1.25  # times the greatest wear in training
 log = logging.getLogger("edgewear")
@@ -86,7 +87,7 @@ def _load(path: str, backend_name: str, cache_dir: str | None) -> Serving:
 
 def _check_fit(name: str, machine: Machine, path: str, model: Serving) -> None:
     need = model.need
-    if machine.rate_hz and need.rate_hz and abs(machine.rate_hz / need.rate_hz - 1) > RATE_TOLERANCE:
+    if machine.rate_hz and need.rate_hz and not same_rate(machine.rate_hz, need.rate_hz):
         raise InputError(
             f"{path}: needs {need.rate_hz:g} Hz, but machine {name!r} has {machine.rate_hz:g} Hz"
         )

@@ -253,10 +253,12 @@ def test_a_replacement_stays_behind_a_pass_whose_frames_never_came():
     assert lost.at < replaced.at
 
 
-def test_events_resent_after_an_outage_may_be_overtaken():
-    bench = Bench().cut(0, 200).frames(400, 600).event("tool_replaced", 400).marks(400, 600).marks(200, 400)
-    assert bench.wait(12).order == ["pass", "pass", "tool_replaced", "pass"]
-    assert bench.seen == [(0, 200), "lost_samples", (400, 600)]
+@pytest.mark.parametrize("stream", [None, "a"])
+def test_a_pass_resent_after_an_outage_is_bad_and_keeps_its_place(stream):
+    bench = Bench().cut(0, 200, stream=stream).frames(400, 600, stream=stream).event("tool_replaced", 400)
+    bench.marks(400, 600, stream=stream).marks(200, 400, stream=stream).wait(12)
+    assert bench.seen == [(0, 200), (400, 600), "late_event"]
+    assert bench.passes[-1].at < bench.steps[1].at
 
 
 def test_a_gateway_that_sends_nothing_between_cuts_is_not_held_up():
@@ -321,26 +323,55 @@ def test_a_frame_repeated_from_before_the_history_is_no_restart():
     assert bench.frames(500, 700).frames(2000, 2200).event("pass_end", 2200).seen == [(0, 100)]
 
 
-def test_the_events_of_several_unnamed_counters_may_all_come_before_their_frames():
-    bench, shifts = Bench(), (0, 7000, 9000)
-    for _ in shifts:
-        bench.marks(0, 200).marks(200, 400)
-    for shift in shifts:
-        bench.frames(0, 400, shift)
-    assert bench.seen == [(shift + first, shift + first + 200) for shift in shifts for first in (0, 200)]
+@given(st.lists(st.lists(st.integers(1, 3), min_size=1, max_size=3), min_size=2, max_size=4), st.data())
+def test_however_the_topics_race_each_pass_counts_and_none_is_cut_from_another_run(runs, data):
+    named, bench, frames, events = data.draw(st.booleans()), Bench(), [], []
+    for run, lengths in enumerate(runs):
+        edges, stream = 100 * np.cumsum([0, *lengths]), str(run) if named else None
+        frames += [(first, first + 100, 10_000 * run, stream) for first in range(0, edges[-1], 100)]
+        for start, stop in itertools.pairwise(edges.tolist()):
+            events += [("pass_start", start, stream, run), ("pass_end", stop, stream, run)]
+    announced = len(events) // 2
+    while events or frames:
+        if events and (not frames or data.draw(st.booleans())):
+            kind, sample, stream, run = events.pop(0)
+            bench.event(kind, sample, stream=stream, number=run)
+        else:
+            *span, stream = frames.pop(0)
+            bench.frames(*span, stream=stream)
+    assert len(bench.wait(12).wait(12).passes) == announced
+    for found in bench.passes:
+        first = 10_000 * found.start.number + (found.start.sample or 0)
+        assert found.window is None or found.window[0].tolist() == list(range(first, first + found.length))
 
 
-def test_a_pass_announced_twice_ahead_of_its_frames_spoils_no_other():
+def test_a_pass_announced_twice_spoils_no_later_one():
     bench = Bench().marks(0, 200).marks(0, 200).marks(200, 400).frames(0, 400)
-    assert bench.wait(12).seen == [(0, 200), "late_event", (200, 400)]
+    assert bench.wait(12).seen == ["stream_restarted", "late_event", (200, 400)]
+
+
+def test_a_restart_that_looks_like_a_gap_spoils_the_passes_that_waited():
+    bench = Bench().cut(0, 200)
+    bench.crash()
+    bench.marks(5000, 5200).marks(100, 300).frames(4000, 5200, 7000)
+    assert bench.wait(12).cut(5200, 5400, 7000).seen[1:] == ["stream_restarted", "late_event", (12200, 12400)]
+
+
+def test_progress_of_the_first_release_loads():
+    event = {"id": "1", "type": "pass_start", "sample": 700}
+    mark = {"event": event, "sample": 700, "behind": False, "lap": 0, "arrival": 3}
+    saved = {"newest": 600, "restarts": 2, "cut_until": 600, "unclaimed": [[0, 9]], "waiting": [mark]}
+    (bench := Bench()).boot(msgspec.convert(saved, Progress))
+    assert bench.frames(600, 900).event("pass_end", 900).seen == [(700, 900)]
+    assert bench.passes[0].at == (2, 700)
 
 
 @pytest.mark.parametrize(
     ("story", "seen"),
     [
         ("a0 a1 S0 b0 b1 E2 S0 E2", ["stream_restarted", (1000, 1200)]),
-        ("S0 E3 a0 S1 E4 a1 a2 a3 b0 b1 b2 b3", [(0, 300), (1100, 1400)]),
-        ("S1 E4 S0 E2 a0 a1 a2 a3 b0 b1", ["pass_interrupted"] * 2),
+        ("S0 E3 a0 S1 E4 a1 a2 a3 b0 b1 b2 b3", ["stream_restarted", (1100, 1400)]),
+        ("S1 E4 S0 E2 a0 a1 a2 a3 b0 b1", ["stream_restarted", (1000, 1200)]),
         ("a0 a1 b0 S0 b1 c0 c1 E2 S0 E2 S0 E2", ["stream_restarted"] * 2 + [(2000, 2200)]),
     ],
 )
@@ -359,3 +390,67 @@ def test_unnamed_counters_racing_their_events(story, seen):
 def test_one_frame_with_a_garbled_counter_casts_no_doubt_on_later_passes():
     bench = Bench().cut(0, 200).frames(10**6, 10**6 + 100).frames(200, 300).cut(300, 500).cut(500, 700)
     assert bench.wait(12).seen == [(0, 200), (300, 500), (500, 700)]
+
+
+HOLES = {"gate": np.tile(np.repeat([0, 1, 0], [250, 500, 250]), 20)}  # one in every thousand samples
+
+
+def drilling(stream=None):
+    return Bench(how=Passes(by="gate", channel="gate")).frames(0, 3000, extra=HOLES, stream=stream)
+
+
+@pytest.mark.parametrize("away", [False, True])
+@pytest.mark.parametrize(("lost", "outages"), [(100, 0), (200, 0), (10_000, 1)])
+def test_a_gap_that_could_hold_a_found_pass_is_an_outage(away, lost, outages):
+    bench = drilling()
+    if away:
+        bench.crash()
+    bench.frames(3000 + lost, 15_000, extra=HOLES).wait(2)
+    assert [each.outages for each in bench.passes] == [0] * 3 + [outages] * (len(bench.passes) - 3)
+
+
+def test_a_stretch_of_unknown_length_is_an_outage():
+    counted, restarted = drilling(), drilling("a")
+    for bench in (counted, restarted):
+        bench.assembler.away()
+    assert counted.frames(3001, 4001, extra=HOLES).wait(2).passes[-1].outages == 1
+    assert restarted.frames(0, 1000, extra=HOLES, stream="b").passes[-1].outages == 1
+
+
+@pytest.mark.parametrize(("down_s", "outages"), [(0.1, 0), (30, 1)])
+def test_a_reboot_of_the_gateway_is_an_outage_if_it_takes_as_long_as_a_pass(down_s, outages):
+    last = drilling().wait(down_s).frames(0, 1000, 7000, extra=HOLES).passes[-1]
+    assert (last.outages, last.reasons) == (outages, ())
+
+
+def test_the_gaps_of_a_gateway_that_rests_between_cuts_count_only_while_nobody_listens():
+    bench = Bench(how=Passes(by="gate", channel="gate"))
+    for first in range(200, 16_000, 2000):
+        if first > 14_000:
+            bench.crash()
+        bench.frames(first, first + 600, extra=HOLES).wait(2)
+    assert [each.outages for each in bench.passes] == [0] * 7 + [1]
+
+
+@pytest.mark.parametrize("events_kept", [False, True])
+def test_announced_passes_are_missed_only_if_their_events_were(events_kept):
+    bench = Bench().cut(0, 200)
+    bench.assembler.away(events_kept)
+    assert bench.cut(5000, 5200).passes[-1].outages == (not events_kept)
+
+
+def test_a_replacement_within_an_outage_does_not_settle_it():
+    bench = drilling()
+    bench.crash()
+    bench.event("tool_replaced", 5000).frames(9000, 10_000, extra=HOLES).wait(2)
+    assert [step.outages for step in bench.steps[-2:]] == [0, 1]
+
+
+@pytest.mark.parametrize("stream", [None, "a"])
+@pytest.mark.parametrize("by", ["gate", "level"])
+def test_found_passes_have_the_same_ids_for_one_who_joins_later(by, stream):
+    how = Passes(by=by, channel="gate", on=0.5, block_s=0.03)
+    early, late = (Bench(how=how).frames(first, 4000, extra=HOLES, stream=stream) for first in (0, 1100))
+    early.frames(0, 1000, 7000, extra=HOLES, stream=stream and "b")
+    ids = [each.start.id for each in early.passes]
+    assert len(set(ids)) == 5 and [each.start.id for each in late.passes] == ids[1:4]
