@@ -82,7 +82,11 @@ class Cache:
                 return None
             if (key := (file, status.st_mtime_ns)) not in self.contents:
                 self.contents.clear()
-                self.contents[key] = hashlib.sha256(file.read_bytes()).digest()
+                with file.open("rb") as stream:
+                    digest = hashlib.sha256()
+                    for part in iter(lambda: stream.read(1 << 20), b""):
+                        digest.update(part)
+                self.contents[key] = digest.digest()
         except OSError:
             return None  # the reader will word the complaint
         digest = hashlib.sha256(self.settings + self.contents[key] + repr([file.suffixes, part]).encode())

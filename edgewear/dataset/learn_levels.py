@@ -7,12 +7,13 @@ from typing import Literal
 import msgspec
 import numpy as np
 
-from edgewear.dataset.lives import Dataset
+from edgewear.dataset.lives import Dataset, Pass
 from edgewear.errors import InputError
 from edgewear.sensing import Sensing
 from edgewear.sensing.levels import Levels, Trigger
 
 MOST_RECORDINGS, MOST_VALUES = 60, 20_000_000
+PIECE_SAMPLES = 1 << 16
 BLOCKS = 100  # in a short pass
 ON, OFF = 0.45, 0.25  # of the way from idling to a light cut
 FEWEST_HITS = 0.8  # the share of recordings that must show as exactly one pass
@@ -21,39 +22,48 @@ FAITHFUL = 0.03  # of a recording's length, by which its margins may differ from
 
 def learn_levels(dataset: Dataset, sensing: Sensing) -> Levels | None:
     """The channel and thresholds that count the passes best. None if the recordings show no idling."""
-    if dataset.features or not (recordings := _sample(dataset)):
+    if dataset.features or not (sizes := _sample(dataset)):
         return None
-    block = max(int(np.percentile([x.shape[1] for x in recordings], 10)) // BLOCKS, 2)
-    if not (recordings := [x for x in recordings if x.shape[1] >= 8 * block and np.isfinite(x).all()]):
-        return None
+    block = max(int(np.percentile([size for _, size in sizes], 10)) // BLOCKS, 2)
     statistics: list[Literal["mean", "std"]] = ["mean", "std"] if block >= 8 else ["mean"]
-    tried = [
-        found
-        for row, channel in enumerate(dataset.channels)
-        for statistic in statistics
-        if channel in sensing.channels
-        and (found := _fit(Levels(channel, 0, 0, statistic, block), [x[row] for x in recordings]))
-    ]
+    kinds = [Levels(name, 0, 0, statistic, block) for name in sensing.channels for statistic in statistics]
+    recordings = []
+    for each, size in sizes:
+        with suppress(InputError):
+            if size >= 8 * block and np.isfinite(series := _series(dataset, each, kinds)).all():
+                recordings.append(series)
+    fits = (_fit(kind, [series[row] for series in recordings]) for row, kind in enumerate(kinds))
+    tried = list(filter(None, fits)) if recordings else []
     return max(tried, key=lambda found: found[0])[1] if tried else None
 
 
-def _sample(dataset: Dataset) -> list[np.ndarray]:
+def _sample(dataset: Dataset) -> list[tuple[Pass, int]]:
+    """Some passes from all over the set, with their lengths."""
     passes = [each for life in dataset.lives for each in life.passes]
 
-    def read(indexes: Iterable[int]) -> Iterator[np.ndarray]:
+    def sized(indexes: Iterable[int]) -> Iterator[tuple[Pass, int]]:
         for index in indexes:
             with suppress(InputError):  # measuring the set has named the fault
-                yield dataset.recording(passes[index]).samples.astype(np.float32)
+                yield passes[index], next(dataset.pieces(passes[index])).length
 
+    values = next((size for _, size in sized(range(len(passes)))), 0) * len(dataset.channels)
+    most = np.clip(MOST_VALUES // max(values, 1), 8, MOST_RECORDINGS)
+    return list(sized(np.unique(np.linspace(0, len(passes) - 1, most).astype(int))))
+
+
+def _series(dataset: Dataset, of: Pass, kinds: list[Levels]) -> np.ndarray:
+    """Each kind of level, block by block."""
+    block, rows = kinds[0].block, [dataset.channels.index(kind.channel) for kind in kinds]
     with np.errstate(over="ignore"):
-        size = next((first.size for first in read(range(len(passes)))), 0)
-        most = np.clip(MOST_VALUES // max(size, 1), 8, MOST_RECORDINGS)
-        return list(read(np.unique(np.linspace(0, len(passes) - 1, most).astype(int))))
+        parts = [
+            [kind.of(piece.samples[row].astype(np.float32)) for row, kind in zip(rows, kinds, strict=True)]
+            for piece in dataset.pieces(of, samples=block * (PIECE_SAMPLES // block + 1))
+        ]
+    return np.concatenate(parts, axis=1, dtype=float)
 
 
-def _fit(levels: Levels, signals: list[np.ndarray]) -> tuple[tuple[float, float], Levels] | None:
+def _fit(levels: Levels, series: list[np.ndarray]) -> tuple[tuple[float, float], Levels] | None:
     """Levels for one channel and statistic, after their merit. Percentiles keep odd recordings out."""
-    series = [np.nan_to_num(levels.of(signal)).astype(float) for signal in signals]
     idle = float(np.percentile([np.percentile(level, 2) for level in series], 85))
     cutting = float(np.percentile([np.percentile(level, 90) for level in series], 15))
     if not cutting > 2 * idle:
@@ -78,7 +88,9 @@ def _fit(levels: Levels, signals: list[np.ndarray]) -> tuple[tuple[float, float]
         usual=(int(0.8 * short), int(1.25 * long)),
         faithful=bool(np.percentile((abs(start - lead) + abs(size - stop - tail)) / size, 90) < FAITHFUL),
     )
-    onsets = [edge.sample for edge in Trigger(levels).feed(0, np.concatenate(signals)) if edge.starts]
-    counts, _ = np.histogram(onsets, np.cumsum([0, *map(len, signals)]))
+    in_blocks = {key: -(-getattr(levels, key) // levels.block) for key in ("quiet", "shortest", "tail")}
+    trigger = Trigger(msgspec.structs.replace(levels, block=1, **in_blocks))
+    onsets = [edge.sample for edge in trigger.feed(0, np.concatenate(series)) if edge.starts]
+    counts, _ = np.histogram(onsets, np.cumsum([0, *map(len, series)]))
     hits = float(np.mean(counts == 1))
     return ((hits, 1 - idle / cutting), levels) if hits >= FEWEST_HITS and levels.quiet else None

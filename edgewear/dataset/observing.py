@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import msgspec
@@ -117,7 +118,7 @@ def _observe_recordings(
     passes: list[Pass],
     scheduler: str | None,
 ) -> list[Observation | str | None]:
-    """One recording at a time is held, in each process."""
+    """Each process holds one recording at a time, or one piece of it."""
     dataset = replace(dataset, lives=())  # what is left says how a file is read, and is quick to send
     cache = Cache.open([replace(dataset, path=Path()), sensing, levels])
     if scheduler:  # its workers have working folders of their own
@@ -135,8 +136,9 @@ def _observe_recording(
     """Text says why the recording cannot be read."""
 
     def measure() -> Observation | None:
-        recording = dataset.recording(of, sensing.reach)
-        return sensing.observe_pieces([recording.samples[rows]], recording.length, levels)
+        first = next(pieces := dataset.pieces(of, sensing.reach))
+        samples = (piece.samples[rows] for piece in chain([first], pieces))
+        return sensing.observe_pieces(samples, first.length, levels)
 
     part = replace(of, number=0, file=None, wear_um=None, conditions={}, operation=None, wear_fault=None)
     try:

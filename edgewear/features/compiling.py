@@ -1,11 +1,21 @@
 """How the kernels are compiled, and three operations that Numba's own would spoil or slow down."""
 
+import importlib
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import numba
 import numba.extending
 from llvmlite import ir
+
+# Numba looks for BLAS by importing scipy.linalg, which keeps 15 MB for good. No kernel needs it.
+if (blas := "scipy.linalg.cython_blas") not in sys.modules:
+    sys.modules[blas] = None  # type: ignore[assignment]
+    try:
+        importlib.import_module("numba.np.arraymath")
+    finally:
+        del sys.modules[blas]
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -64,7 +64,7 @@ class Summary:
         return max(self.done - self.lead, 0)
 
     def _joined(self) -> np.ndarray:
-        joined = np.empty((self.channels, self.length - self._pending_from), self.dtype)
+        joined: np.ndarray = np.empty((self.channels, self.length - self._pending_from), self.dtype)
         if self.pending:
             with np.errstate(over="ignore"):  # too large for float32 is infinite, and the screen names it
                 np.concatenate(self.pending, axis=1, out=joined)

@@ -32,13 +32,13 @@ def fill_in(
     group = FFT_LANES * max(GROUP_SAMPLES // (FFT_LANES * n), 1)
     for first in range(0, channels, group):
         part = slice(first, first + group)
-        x = np.ascontiguousarray(samples[part], dtype).view()
+        x: np.ndarray = np.ascontiguousarray(samples[part], dtype).view()
         x.flags.writeable = False  # one compiled form then serves read-only and writable input
         out, rows = table[part], len(x)
         if spectral:
             from edgewear.features import fourier
 
-            work = np.empty((rows + (rows % FFT_LANES == FFT_LANES - 1), n), dtype)
+            work: np.ndarray = np.empty((rows + (rows % FFT_LANES == FFT_LANES - 1), n), dtype)
             work[rows:] = 0
             centre(x, sums[part], out, work)
             spectrum(fourier.rfft(work, rows), n, rate_hz, out)

@@ -19,10 +19,8 @@ def folder(tmp_path, monkeypatch):
 @pytest.fixture
 def reads(monkeypatch):
     """The passes whose recordings have been read."""
-    seen, read = [], Dataset.recording
-    monkeypatch.setattr(
-        Dataset, "recording", lambda self, of, *rest: seen.append(of) or read(self, of, *rest)
-    )
+    seen, read = [], Dataset.pieces
+    monkeypatch.setattr(Dataset, "pieces", lambda self, of, *rest: seen.append(of) or read(self, of, *rest))
     return seen
 
 
