@@ -84,8 +84,8 @@ class Cache:
                 self.contents.clear()
                 with file.open("rb") as stream:
                     digest = hashlib.sha256()
-                    for part in iter(lambda: stream.read(1 << 20), b""):
-                        digest.update(part)
+                    for block in iter(lambda: stream.read(1 << 20), b""):
+                        digest.update(block)
                 self.contents[key] = digest.digest()
         except OSError:
             return None  # the reader will word the complaint
