@@ -21,8 +21,13 @@ TABLES = {
     "steps": "machine TEXT, tool TEXT, serial INTEGER, life INTEGER, estimate BLOB, step BLOB, sum INTEGER, "
     "PRIMARY KEY (machine, tool, serial)",
     "outbox": "serial INTEGER PRIMARY KEY AUTOINCREMENT, topic TEXT, payload BLOB, retain INTEGER",
+    "history": "machine TEXT, tool TEXT, life INTEGER, serial INTEGER, rank REAL, step BLOB, sum INTEGER, "
+    "PRIMARY KEY (machine, tool, life, serial)",
+    "lives": "machine TEXT, tool TEXT, life INTEGER, type TEXT, finished TEXT, summary BLOB, sum INTEGER, "
+    "PRIMARY KEY (machine, tool, life), UNIQUE (type, finished, machine, tool, life)",
 }
-SUMMED = {"facts": "value", "steps": "step"}  # each the last column but for `sum`
+# Each is the last column but for `sum`.
+SUMMED = {"facts": "value", "steps": "step", "history": "step", "lives": "summary"}
 FROM_VERSION_1 = """
 ALTER TABLE facts ADD COLUMN sum INTEGER;
 ALTER TABLE steps ADD COLUMN sum INTEGER;
@@ -37,7 +42,7 @@ def connect(path: Path) -> sqlite3.Connection:
     db = sqlite3.connect(path, isolation_level=None, timeout=0.5, check_same_thread=False)
     try:
         db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_spill = OFF")
-        version = _examine(db, path)
+        version = examine(db, path)
         upgrade = FROM_VERSION_1 if version == 1 else ""
         tables = "".join(
             f"CREATE TABLE IF NOT EXISTS {name} ({columns});" for name, columns in TABLES.items()
@@ -50,7 +55,7 @@ def connect(path: Path) -> sqlite3.Connection:
     return db
 
 
-def _examine(db: sqlite3.Connection, path: Path) -> int:
+def examine(db: sqlite3.Connection, path: Path) -> int:
     """The file's version, once every page has been read."""
     [(version,)] = db.execute("PRAGMA user_version")
     if version > VERSION:
@@ -67,6 +72,11 @@ def checked(value: bytes, its_sum: int | None) -> bytes:
     if value is not None and its_sum not in (None, zlib.crc32(value)):
         raise sqlite3.DatabaseError("a record does not match its checksum")
     return value
+
+
+def reader(path: Path) -> sqlite3.Connection:
+    """Safe beside a running service."""
+    return sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, isolation_level=None)
 
 
 def is_damage(error: sqlite3.Error) -> bool:
@@ -157,8 +167,8 @@ def check(folder: Path) -> None:
         raise InputError(f"{path}: is missing. Restore it from a backup, or the service will start afresh")
     if path.exists():
         try:
-            with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as db:
-                _examine(db, path)
+            with closing(reader(path)) as db:
+                examine(db, path)
         except sqlite3.Error as error:
             cure = "is damaged. At its next start, the service keeps it aside and saves what can be read"
             raise InputError(f"{path}: {cure if is_damage(error) else 'cannot be read'} ({error})") from error

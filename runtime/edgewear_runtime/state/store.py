@@ -61,7 +61,7 @@ class Store:
             with suppress(OSError):
                 self.lock.write(b"This folder has a state.\n")
         sql = "SELECT count(*), total(length(payload)) FROM outbox"
-        [(self.outbox_count, self.outbox_bytes)] = self._read(sql)
+        [(self.outbox_count, self.outbox_bytes)] = self.read(sql)
         self.losses = int(self.fact("session", "losses") or 0)
 
     def _files(self) -> list[int] | None:
@@ -124,45 +124,45 @@ class Store:
         self._rebuild("damaged")
         return self._run(sql, values, then, again=False)
 
-    def _write(self, sql: str, *values: Any) -> None:
+    def write(self, sql: str, *values: Any) -> None:
         self._run(sql, values)
         self.unsaved.append((sql, values))
 
-    def _read(self, sql: str, *values: Any) -> list:
+    def read(self, sql: str, *values: Any) -> list:
         return self._run(sql, values)
 
-    def _read_summed(self, sql: str, *values: Any) -> list[tuple[Any, bytes]]:
+    def read_summed(self, sql: str, *values: Any) -> list[tuple[Any, bytes]]:
         """For rows of a key, a value and its checksum."""
         return self._run(sql, values, lambda rows: [(key, statefile.checked(*rest)) for key, *rest in rows])
 
     def facts(self, kind: str) -> dict[str, bytes]:
-        return dict(self._read_summed("SELECT name, value, sum FROM facts WHERE kind = ?", kind))
+        return dict(self.read_summed("SELECT name, value, sum FROM facts WHERE kind = ?", kind))
 
     def fact(self, kind: str, name: str) -> bytes | None:
         sql = "SELECT name, value, sum FROM facts WHERE kind = ? AND name = ?"
-        return dict(self._read_summed(sql, kind, name)).get(name)
+        return dict(self.read_summed(sql, kind, name)).get(name)
 
     def put(self, kind: str, name: str, value: bytes) -> None:
-        self._write("INSERT OR REPLACE INTO facts VALUES (?, ?, ?, ?)", kind, name, value, zlib.crc32(value))
+        self.write("INSERT OR REPLACE INTO facts VALUES (?, ?, ?, ?)", kind, name, value, zlib.crc32(value))
 
     def drop(self, kind: str, name: str) -> None:
-        self._write("DELETE FROM facts WHERE kind = ? AND name = ?", kind, name)
+        self.write("DELETE FROM facts WHERE kind = ? AND name = ?", kind, name)
 
     def event(self, machine: str, event_id: str) -> tuple[bytes, bytes | None] | None:
         """The digest of a known event, and its answer once it has one."""
         sql = "SELECT digest, answer FROM event_ids WHERE machine = ? AND id = ?"
-        return next(iter(self._read(sql, machine, event_id)), None)
+        return next(iter(self.read(sql, machine, event_id)), None)
 
     def remember_event(self, machine: str, event_id: str, digest: bytes) -> None:
         sql = "INSERT OR REPLACE INTO event_ids VALUES (?, ?, ?, ?, NULL)"
-        self._write(sql, machine, event_id, digest, time.time())
+        self.write(sql, machine, event_id, digest, time.time())
 
     def remember_answer(self, machine: str, event_id: str, answer: bytes) -> None:
-        self._write("UPDATE event_ids SET answer = ? WHERE machine = ? AND id = ?", answer, machine, event_id)
+        self.write("UPDATE event_ids SET answer = ? WHERE machine = ? AND id = ?", answer, machine, event_id)
 
     def forget_events(self, older_than_s: float) -> None:
         """The oldest ids only, and never the newest thousand, whatever the clock has done."""
-        self._write(
+        self.write(
             "DELETE FROM event_ids WHERE rowid < min((SELECT min(rowid) + 20000 FROM event_ids), "
             "(SELECT max(rowid) - 1000 FROM event_ids)) "
             "AND (time < ? OR rowid < (SELECT max(rowid) FROM event_ids) - ?)",
@@ -171,46 +171,45 @@ class Store:
         )
 
     def pockets(self) -> list[tuple[str, str]]:
-        return self._read("SELECT DISTINCT machine, tool FROM steps")
+        return self.read("SELECT DISTINCT machine, tool FROM steps")
 
     def steps(self, machine: str, tool: str, below: int | None, most: int) -> list[tuple[int, bytes | None]]:
         """A tool's steps by falling serial. One that can no longer be redone is None."""
         sql = "SELECT serial, step, sum FROM steps WHERE machine = ? AND tool = ? AND serial < ?"
         below = 1 << 62 if below is None else below
-        return list(self._read_summed(f"{sql} ORDER BY serial DESC LIMIT ?", machine, tool, below, most))
+        return list(self.read_summed(f"{sql} ORDER BY serial DESC LIMIT ?", machine, tool, below, most))
 
     def put_step(
         self, machine: str, tool: str, serial: int, life: int, estimate: bytes | None, step: bytes
     ) -> None:
         sql = "INSERT OR REPLACE INTO steps VALUES (?, ?, ?, ?, ?, ?, ?)"
-        self._write(sql, machine, tool, serial, life, estimate, step, zlib.crc32(step))
+        self.write(sql, machine, tool, serial, life, estimate, step, zlib.crc32(step))
 
     def drop_steps(self, machine: str, tool: str, first: int) -> None:
-        self._write("DELETE FROM steps WHERE machine = ? AND tool = ? AND serial >= ?", machine, tool, first)
+        self.write("DELETE FROM steps WHERE machine = ? AND tool = ? AND serial >= ?", machine, tool, first)
 
     def thin_steps(self, machine: str, tool: str, redo_from: int, show_from: int) -> None:
         """Older steps keep only their estimate, and the oldest go."""
         of_tool = "WHERE machine = ? AND tool = ? AND serial"
-        self._write(f"DELETE FROM steps {of_tool} < ?", machine, tool, show_from)
+        self.write(f"DELETE FROM steps {of_tool} < ?", machine, tool, show_from)
         sql = f"UPDATE steps SET step = NULL {of_tool} < ? AND step NOT NULL"
-        self._write(sql, machine, tool, redo_from)
+        self.write(sql, machine, tool, redo_from)
 
     def history(self, machine: str, tool: str, life: int) -> list[bytes]:
         """The committed estimates of a life. Safe from any thread."""
         sql = "SELECT estimate FROM steps WHERE machine = ? AND tool = ? AND life = ? ORDER BY serial"
-        uri = f"{self.path.absolute().as_uri()}?mode=ro"
-        with suppress(sqlite3.Error), closing(sqlite3.connect(uri, uri=True)) as reader:
+        with suppress(sqlite3.Error), closing(statefile.reader(self.path)) as reader:
             return [estimate for (estimate,) in reader.execute(sql, (machine, tool, life)) if estimate]
         return []  # the status tells what is wrong with the file
 
     def enqueue(self, topic: str, payload: bytes, retain: bool) -> int:
         """Add to the outbox. Returns how many older messages were dropped to make room."""
-        self._write("INSERT INTO outbox (topic, payload, retain) VALUES (?, ?, ?)", topic, payload, retain)
+        self.write("INSERT INTO outbox (topic, payload, retain) VALUES (?, ?, ?)", topic, payload, retain)
         self.outbox_count, self.outbox_bytes = self.outbox_count + 1, self.outbox_bytes + len(payload)
         if self.outbox_bytes <= self.most_outbox_bytes:
             return 0
         # A tool's newest estimate stays, so that what the broker retains comes right in the end.
-        oldest = self._read(
+        oldest = self.read(
             "SELECT serial FROM outbox WHERE serial NOT IN "
             "(SELECT max(serial) FROM outbox WHERE retain GROUP BY topic) ORDER BY serial LIMIT ?",
             self.outbox_count // 20 + 1,
@@ -220,9 +219,9 @@ class Store:
         return len(oldest)
 
     def queued(self, after: int, most: int) -> list[tuple[int, str, bytes, bool]]:
-        return self._read("SELECT * FROM outbox WHERE serial > ? ORDER BY serial LIMIT ?", after, most)
+        return self.read("SELECT * FROM outbox WHERE serial > ? ORDER BY serial LIMIT ?", after, most)
 
     def dequeue(self, serial: int) -> None:
-        for row in self._read("SELECT length(payload) FROM outbox WHERE serial = ?", serial):
-            self._write("DELETE FROM outbox WHERE serial = ?", serial)
+        for row in self.read("SELECT length(payload) FROM outbox WHERE serial = ?", serial):
+            self.write("DELETE FROM outbox WHERE serial = ?", serial)
             self.outbox_count, self.outbox_bytes = self.outbox_count - 1, self.outbox_bytes - row[0]
