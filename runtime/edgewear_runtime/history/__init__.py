@@ -1,0 +1,1 @@
+"""Past tool lives: kept by the service as the ledger changes, and read by `history` and `retrain`."""
