@@ -27,7 +27,7 @@ from torch.utils.data import DataLoader, TensorDataset
 from edgewear import parallel
 from edgewear.dataset.simulate import simulate_life
 from edgewear_train.models.catalog import BIGRU, CONVLSTM
-from edgewear_train.models.networks.blocks import LastStep, Planes
+from edgewear_train.models.networks.blocks import Planes
 from edgewear_train.models.networks.layouts import ConvLstmAtt, ResNetCbamBiGru
 from edgewear_train.models.networks.loop import Schedule, train_network
 from timing import Row
@@ -60,9 +60,7 @@ def our_fold(layout: Layout, schedule: Schedule, shape: Shape, fold: int) -> Non
 def plain(network: nn.Module) -> nn.Module:
     """The same layers and weights, as torch runs them unaided."""
     for layer in network.modules():
-        if isinstance(layer, LastStep):
-            layer.forward = lambda x, stack=layer.stack: stack(x)[0][:, -1]
-        elif isinstance(layer, Planes):
+        if isinstance(layer, Planes):
             layer.forward = partial(torch.unsqueeze, dim=layer.axis)
     return network
 

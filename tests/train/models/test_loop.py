@@ -5,10 +5,9 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from torch import nn
 
 from edgewear.errors import InputError
-from edgewear_train.models.networks import checkpoint, gru, loop
+from edgewear_train.models.networks import checkpoint, loop
 from edgewear_train.models.networks.layouts import ConvLstmAtt, ResNetCbamBiGru
 from edgewear_train.models.networks.loop import Schedule, train_network
 
@@ -48,25 +47,6 @@ def epochs(monkeypatch):
     monkeypatch.setattr(loop, "progress", progress)
     monkeypatch.setattr(checkpoint, "EVERY_S", 0)
     return begun
-
-
-@pytest.mark.parametrize(("batch", "steps", "inputs", "size"), [(5, 34, 7, 1), (2, 1, 1, 1), (3, 9, 4, 30)])
-def test_the_written_out_gru_is_torchs(batch, steps, inputs, size):
-    torch.manual_seed(0)
-    stack = nn.GRU(inputs, 64, 2, batch_first=True, bidirectional=True)
-    x, weights = (size * torch.randn(batch, steps, inputs)).requires_grad_(), torch.randn(batch, 128)
-    ours, theirs = (
-        [out, *torch.autograd.grad((out * weights).sum(), [x, *stack.parameters()])]
-        for out in (gru.last_step(stack, x), stack(x)[0][:, -1])
-    )
-    torch.testing.assert_close(ours, theirs, atol=2e-5 * size, rtol=1e-4)
-
-
-def test_its_dropout_drops_the_stated_share_and_keeps_the_mean():
-    torch.manual_seed(0)
-    mask = gru._dropout_mask(torch.Size([100_000]), 0.1)
-    assert float((mask == 0).float().mean()) == pytest.approx(0.1, abs=0.005)
-    assert float(mask.mean()) == pytest.approx(1, abs=0.005)
 
 
 @pytest.mark.parametrize("kind", BUILDS)

@@ -5,8 +5,6 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from edgewear_train.models.networks.gru import last_step
-
 
 def convolutions(*planes: int) -> nn.Sequential:
     """3x3 convolutions through these numbers of planes, each with batch norm, and ReLU between them."""
@@ -54,9 +52,6 @@ class LastStep(nn.Module):
         self.stack = stack
 
     def forward(self, x: Tensor) -> Tensor:  # B T inputs
-        # One pass at a time, a GPU and the ONNX exporter are all better served by torch's own.
-        if isinstance(self.stack, nn.GRU) and x.is_cpu and not torch.jit.is_tracing() and len(x) > 1:
-            return last_step(self.stack, x)
         return self.stack(x)[0][:, -1]
 
 

@@ -10,14 +10,13 @@ import pytest
 
 from edgewear import parallel
 from edgewear.errors import InputError
-from edgewear.parallel import workers
 
 
 @pytest.fixture
 def eager(monkeypatch):
     """Workers start at once, however little there is to do."""
     monkeypatch.setenv("EDGEWEAR_WORKERS", "2")
-    monkeypatch.setattr(workers, "WORTH_S", 0)
+    monkeypatch.setattr(parallel, "WORTH_S", 0)
 
 
 def sharing(folder, in_worker):
@@ -48,14 +47,14 @@ def test_workers_share_the_jobs_and_results_keep_their_order(eager, tmp_path):
 
 def test_small_jobs_start_no_process(monkeypatch):
     monkeypatch.setenv("EDGEWEAR_WORKERS", "2")
-    monkeypatch.setattr(workers, "WORTH_S", 1e6)
+    monkeypatch.setattr(parallel, "WORTH_S", 1e6)
     assert parallel.run(lambda _: len(children()), range(3), "jobs") == [0, 0, 0]
     assert parallel.run(str, [], "jobs") == []
 
 
 def test_a_job_does_not_start_workers_of_its_own(monkeypatch):
     def outer(_):
-        monkeypatch.setattr(parallel, "Workers", None)
+        monkeypatch.setattr(parallel, "_locally", None)
         return parallel.run(str, range(2), "inner")
 
     assert parallel.run(outer, [0], "outer") == [["0", "1"]]
