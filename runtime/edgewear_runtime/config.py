@@ -187,7 +187,8 @@ class HttpSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     listen: str | int  # [HOST:]PORT
     token_file: str | None = None  # by default a new token, kept in the state folder
     names: tuple[str, ...] = ()  # DNS names that the page is reached by, besides this host's own
-    stale_after_s: Annotated[float, msgspec.Meta(gt=0)] = 900  # since a tool's last estimate
+    stale_after_s: Annotated[float, msgspec.Meta(gt=0)] = 900  # since a machine's last pass
+    shift_h: Annotated[float, msgspec.Meta(gt=0)] = 8  # how far ahead the page looks
 
     def __post_init__(self) -> None:
         self.address()

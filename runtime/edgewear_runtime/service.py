@@ -199,6 +199,9 @@ class Service:
     def latest(self) -> list[Estimate]:
         return list(self.crib.newest.values())
 
+    def retired(self) -> list[tuple[str, str]]:
+        return sorted(pocket for pocket in self.crib.retired.copy() if self.config.machine(pocket[0]))
+
     def history(self, machine: str, tool: str) -> list[Estimate]:
         newest = self.crib.newest.get((machine, tool))
         rows = self.store.history(machine, tool, newest.life) if newest else []
@@ -219,7 +222,7 @@ class Service:
     def healthy(self) -> bool:
         return self.report.healthy()
 
-    def submit(self, machine: str, event: events.Event) -> None:
+    def submit(self, machine: str, event: events.Event) -> bool:
         if not topics.NAME.fullmatch(machine) or not self.config.machine(machine):
             raise Refusal("unknown_machine", f"machine {machine[:200]!r} is not served here")
         if self.store.failure:
@@ -238,5 +241,7 @@ class Service:
                 raise Refusal(
                     "not_stored", "the service has not answered yet; look again before repeating"
                 ) from None
+            return False
         finally:
             self.submitted.pop((machine, event.id), None)
+        return True

@@ -15,6 +15,9 @@ class Plant(Protocol):
     def latest(self) -> list[Estimate]:
         """The newest committed estimate of every tool, those from before a restart included."""
 
+    def retired(self) -> list[tuple[str, str]]:
+        """The machine and the tool of each pocket that is no longer in use."""
+
     def history(self, machine: str, tool: str) -> list[Estimate]:
         """The estimates of a tool's present life, oldest first, measurements among them."""
 
@@ -27,8 +30,11 @@ class Plant(Protocol):
     def healthy(self) -> bool:
         """Whether passes can really be processed and published."""
 
-    def submit(self, machine: str, event: Event) -> None:
-        """Take an event as if it had come over MQTT. Returns once it is stored, or raises Refusal."""
+    def submit(self, machine: str, event: Event) -> bool:
+        """Take an event as if it had come over MQTT. Returns once it is stored, or raises Refusal.
+
+        False if it still waits for its turn in the stream, and so may yet be refused.
+        """
 
 
 class Outlet(Protocol):

@@ -39,6 +39,7 @@ class Crib:
         self.pockets: defaultdict[str, set[str]] = defaultdict(set)
         for machine, tool in self.newest:
             self.pockets[machine].add(tool)
+        self.retired = {(m, tool) for m, _, tool in (key.partition("/") for key in store.facts("retired"))}
         self.uncommitted: list[News] = []
         self.serve(bundles)
 
@@ -81,7 +82,9 @@ class Crib:
         for machine, tool, estimate, _ in news:
             if estimate:
                 self.newest[machine, tool] = estimate
+                self.retired.discard((machine, tool))
             else:
+                self.retired.add((machine, tool))
                 self.newest = {key: each for key, each in self.newest.items() if key != (machine, tool)}
         return news
 
@@ -126,8 +129,11 @@ class Crib:
         self.outbox.put(topics.wear(machine, tool), payload, retain=True)
         if estimate:
             self.store.put("latest", f"{machine}/{tool}", payload)
+            if tool not in self.pockets[machine]:
+                self.store.drop("retired", f"{machine}/{tool}")
             self.pockets[machine].add(tool)
         else:
+            self.store.put("retired", f"{machine}/{tool}", b"")
             self.store.drop("latest", f"{machine}/{tool}")
             self.pockets[machine].discard(tool)
         self.uncommitted.append(News(machine, tool, estimate, due_at))
