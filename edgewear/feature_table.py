@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from edgewear.dataset.layouts.settings import Settings, read_settings
+from edgewear.dataset.lives import in_brief, refuse_if_most
 from edgewear.errors import InputError
 from edgewear.features import NAMES, extract
 from edgewear.output.console import note, progress
-from edgewear.readers import find_recordings, is_paperwork, read_recording
+from edgewear.readers import find_recordings, read_recording, sort_out
 from edgewear.signals.names import Spellings
 from edgewear.signals.recording import same_rate
 from edgewear.signals.window import Window
@@ -35,7 +36,8 @@ def file_features(
     if not span.start < span.stop <= recording.length:
         raise InputError(f"{path}: has {recording.length} samples, too few for the window {window}")
     if not (rate_hz := rate_hz or recording.rate_hz or settings.sample_rate_hz):
-        raise InputError(f"{path}: does not state its sample rate; give --rate HZ")
+        why = "".join(f" ({each})" for each in recording.notes if "time column" in each)
+        raise InputError(f"{path}: does not show its sample rate{why}; give --rate HZ, or --time-unit")
     for oddity in recording.notes:
         note(f"{path}: {oddity}")
     if recording.rate_hz and not same_rate(rate_hz, recording.rate_hz):
@@ -55,25 +57,38 @@ def features_of(
     """Each file's name and `file_features`. `keys` are `channels` and those of `ReadOptions`.
 
     A folder stands for the recordings in and below it, and its dataset.toml gives what is not given here.
+    One of those that cannot be read is named and left out; a file that is given by name is an error.
     """
     Window.parse(window)
-    jobs: list[tuple[str | Path, Settings]] = []
+    jobs: list[tuple[str | Path, Settings, bool]] = []
     for path in paths:
         if Path(path).is_dir():
             settings = read_settings(Path(path), keys)
-            jobs += [(file, settings) for file in _recordings_in(Path(path))]
+            if not (files := sort_out(find_recordings(Path(path)), settings.options)[0]):
+                raise InputError(f"{path}: holds no recordings")
+            jobs += [(file, settings, False) for file in files]
         else:
-            jobs.append((path, read_settings(None, keys)))
+            jobs.append((path, read_settings(None, keys), True))
 
-    def work(job: tuple[str | Path, Settings]) -> tuple[str, dict[str, float]]:
-        return str(job[0]), file_features(job[0], rate_hz, window, wavelet, job[1])
+    def work(job: tuple[str | Path, Settings, bool]) -> tuple[str, dict[str, float]] | str:
+        path, settings, is_named = job
+        try:
+            return str(path), file_features(path, rate_hz, window, wavelet, settings)
+        except InputError as error:
+            if is_named:
+                raise
+            return str(error)
 
     # Threads do: the readers and the kernels release the GIL, and a process would take a second to start.
     pool = ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_THREADS))
     try:
-        return list(progress(pool.map(work, jobs), "features", len(jobs)))
+        results = list(progress(pool.map(work, jobs), "features", len(jobs)))
     finally:
         pool.shutdown(cancel_futures=True)
+    refuse_if_most(faults := [each if isinstance(each, str) else None for each in results])
+    if summary := in_brief("recordings", faults):
+        note(summary)
+    return [each for each in results if not isinstance(each, str)]
 
 
 def as_table(results: Sequence[tuple[str, dict[str, float]]]) -> tuple[list[str], list[list[object]]]:
@@ -85,9 +100,3 @@ def as_table(results: Sequence[tuple[str, dict[str, float]]]) -> tuple[list[str]
     ]
     header = ["file", *spell.values()]
     return header, [list(map(row.get, header)) for row in rows]
-
-
-def _recordings_in(folder: Path) -> list[Path]:
-    if files := [file for file in find_recordings(folder) if not is_paperwork(file)]:
-        return files
-    raise InputError(f"{folder}: holds no recordings")

@@ -66,13 +66,9 @@ class Dataset:
         """Briefly name the passes and measurements left out. `faults` has an entry for each pass."""
         refuse_if_most(faults)
         unlabelled = [each.wear_fault for life in self.lives for each in life.passes]
-        for what, causes in (("passes", faults), ("measurements", unlabelled)):
-            if found := list(filter(None, causes)):
-                more = [f"and {len(found) - MOST_TOLD} more, which `edgewear check` lists"]
-                lines = found[:MOST_TOLD] + more * (len(found) > MOST_TOLD)
-                self.tell("\n  ".join([f"{len(found)} of the {what} cannot be used:", *lines]))
-        for message in self.notes:
-            self.tell(message)
+        for message in (in_brief("passes", faults), in_brief("measurements", unlabelled), *self.notes):
+            if message:
+                self.tell(message)
 
     def recording(self, of: Pass, window: str = "whole") -> Recording:
         """The recording of a pass, or a window of it, with the set's channels in the set's order.
@@ -139,3 +135,10 @@ def refuse_if_most(faults: Sequence[str | None]) -> None:
     """A fault costs its own pass. Where most have one, the set is at fault: raise the first."""
     if 2 * len(found := list(filter(None, faults))) > len(faults):
         raise InputError(found[0])
+
+
+def in_brief(what: str, faults: Sequence[str | None]) -> str:
+    """The first few faults, and how many there are. Empty if there are none."""
+    found = list(filter(None, faults))
+    lines = found[:MOST_TOLD] + [f"and {len(found) - MOST_TOLD} more"] * (len(found) > MOST_TOLD)
+    return "\n  ".join([f"{len(found)} of the {what} cannot be used:", *lines]) if found else ""

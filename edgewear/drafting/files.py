@@ -1,85 +1,144 @@
 """Which tool and pass each recording is, going by its folder and its name."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from edgewear.drafting.dates import STAMP, in_time_order, undated
+from edgewear.drafting.words import PASS, TOOL_NAME
 from edgewear.signals.names import Spellings, name_key
 
-_LETTER = r"[^\W\d_]"
-_PASS = re.compile(rf"(?:cut|pass|run|hole|schnitt|(?<!{_LETTER})p)[ _#-]*(\d+)", re.IGNORECASE)
-_TOOL = re.compile(
-    rf"(?<!{_LETTER})(?:tool|cutter|insert|drill|case|werkzeug|wz|t)[ _-]*\d+[a-z]?(?![a-z\d])", re.IGNORECASE
-)
-_DATE = re.compile(
-    r"(?<!\d)(?:19|20)\d\d([-_.]?)[01]\d\1[0-3]\d(?:[T _-]*\d\d(?:[-_.:h]?\d\d){1,2})?"
-    r"|\d\d[-.]\d\d[-.]20\d\d|\d{9,}"
-)
+_PASS = re.compile(rf"(?:{PASS}|(?<![^\W\d_])p)[ _#-]*(\d+)", re.IGNORECASE)
+_QUANTITY = re.compile(r"(?i)\d+(?:[.,]\d+)? ?(?:k?hz|rpm|mm|um|µm)(?![^\W\d_])|\d+[.,]\d+")
+_COPY = re.compile(
+    r"(.*?)(?:[ _-]*\((\d+)\)|[ _-]+(\d+)|(?<!\d)(\d+))"
+)  # what a program adds to a name in use
 
 
 @dataclass
 class Listed:
     """A row of passes.csv in the making."""
 
-    file: Path  # relative to the folder
+    file: Path | None  # relative to the folder; None in a feature table
     tool: str
-    number: int
+    number: int | None  # None until something says where it belongs
     cells: dict[str, object] = field(default_factory=dict)  # from the wear sheet
 
+    def __str__(self) -> str:
+        return self.file.as_posix() if self.file else f"pass {self.number} of {self.tool}"
 
-def identify(files: list[Path], folder_name: str) -> tuple[list[Listed], list[str]]:
-    """`files` are relative and in natural order. Also returns notes on what had to be assumed."""
-    by_folder = defaultdict(list)
+
+def identify(
+    files: list[Path], folder_name: str, date_order: str | None = None
+) -> tuple[list[Listed], list[str]]:
+    """`files` are relative and in natural order. Also returns notes on what was assumed or left out."""
+    by_folder, notes = defaultdict(list), []
     alone = len({file.parent for file in files}) == len(files)
     for file in files:
-        in_own_folder = alone and _PASS.fullmatch(file.parent.name)  # as in T1/cut3/data.csv
-        folder, name = (file.parent.parent, file.parent.name) if in_own_folder else (file.parent, stem(file))
-        by_folder[folder].append((file, name))
+        parent = file.parent  # as in T1/cut3/data.csv, a folder may stand for one pass
+        is_pass = alone and (
+            _PASS.fullmatch(parent.name) or (len(parent.parts) > 1 and not _names_tool(parent.name))
+        )
+        by_folder[parent.parent if is_pass else parent].append((file, parent.name if is_pass else stem(file)))
     # A level that every recording shares, such as raw/, names no tool.
     shared = set.intersection(*(set(parent.parts) for parent in by_folder)) if len(by_folder) > 1 else set()
 
-    lives: dict[str, list[tuple[Path, int | None]]] = {}
+    lives: dict[str, list[Listed]] = {}
     spell = Spellings()
     for parent, its_files in by_folder.items():
-        named = _read_names([name for _, name in its_files])
-        place = [part for part in dict.fromkeys(parent.parts) if part not in shared] or list(
-            parent.parts[-1:]
-        )
+        stems = _with_first_numbered([name for _, name in its_files])
+        if stems != [name for _, name in its_files]:
+            notes.append(f"{parent}: the file with no number is taken for the first, and the rest follow it")
+        elif 2 * sum(map(_has_digit, stems)) > len(stems):
+            notes += [
+                f"{file}: was not taken for a recording" for file, name in its_files if not _has_digit(name)
+            ]
+            its_files, stems = (
+                [each for each in its_files if _has_digit(each[1])],
+                list(filter(_has_digit, stems)),
+            )
+        named = _read_names(stems)
+        # One tool may go on from one day's folder to the next.
+        levels = [part for part in dict.fromkeys(parent.parts) if not STAMP.fullmatch(part)]
+        place = [part for part in levels if part not in shared] or levels[-1:]
         several = len({name_key(tool) for tool, _ in named}) > 1
         for (file, _), (tool, number) in zip(its_files, named, strict=True):
-            if _TOOL.fullmatch(tool) and (not place or _DATE.search(place[-1])):
-                parts = [tool]  # one tool may go on from one day's folder to the next
+            if TOOL_NAME.fullmatch(tool) and (not place or STAMP.search(parent.name)):
+                parts = [tool]
             else:
-                parts = [*place * (len(by_folder) > 1), tool] if several else place or [tool]
-            name = "-".join(filter(None, parts)) or folder_name
-            lives.setdefault(spell(name), []).append((file, number))
-
-    listed, notes = [], []
+                parts = [*place * (len(by_folder) > 1), tool] if several else place or [parent.name or tool]
+            name = spell("-".join(filter(None, parts)) or folder_name)
+            lives.setdefault(name, []).append(Listed(file, name, number))
     for tool, life in lives.items():
-        numbers = [number for _, number in life if number is not None]
-        if len(set(numbers)) < len(life):
-            numbers = list(range(1, len(life) + 1))
-            notes.append(
-                f"{tool}: the names give no distinct pass numbers, so its files are numbered in order"
-            )
-        listed += sorted(
-            (Listed(file, tool, n) for (file, _), n in zip(life, numbers, strict=True)),
-            key=lambda row: row.number,
-        )
-    return listed, notes
+        if _put_in_order(life, date_order):
+            notes.append(f"{tool}: the names give no pass numbers, so its files are numbered in order")
+    return [each for life in lives.values() for each in sorted(life, key=lambda e: e.number or 0)], notes
 
 
 def stem(file: Path) -> str:
     return Path(re.sub(r"(?i)\.gz$", "", file.name)).stem
 
 
+def _has_digit(name: str) -> bool:
+    return any(map(str.isdigit, name))
+
+
+def _names_tool(name: str) -> bool:
+    return not (STAMP.fullmatch(name) or name.isdigit())
+
+
+def _put_in_order(life: list[Listed], date_order: str | None) -> bool:
+    """Number a life's files by their dates or letters, unless their own numbers serve. True if it did."""
+    names = [each.file.with_name(stem(each.file)).as_posix() for each in life if each.file]
+    is_numbered = len({each.number for each in life} - {None}) == len(life)
+    if is_numbered and all(map(_PASS.search, names)):
+        return False
+    if len(life) == 1:
+        life[0].number = 1 if life[0].number is None else life[0].number
+        return False
+    # The date nearest to the file counts, where its folder has one too.
+    order = in_time_order([name.rpartition("/")[2] for name in names], date_order) or in_time_order(
+        names, date_order
+    )
+    if is_numbered and order in (None, sorted(range(len(life)), key=lambda i: life[i].number or 0)):
+        return False
+    if (
+        order
+        and len({STAMP.sub("", name) for name in names}) > 1
+        and any(each.number is None for each in life)
+    ):
+        stamps = {tuple(match[0] for match in STAMP.finditer(name)) for name in names}
+        order = order if len(stamps) == len(life) or stamps == {()} else None  # words share a date
+    if order is None and len({re.sub(r"(?i)(?<![a-z])[a-z]$", "", name) for name in names}) == 1:
+        order = list(range(len(life)))  # a, b, c
+    for number, i in enumerate(order or (), 1):
+        life[i].number = number
+    return bool(order)
+
+
+def _with_first_numbered(stems: list[str]) -> list[str]:
+    """`cut`, `cut (2)`, `cut (3)` and `test`, `test_1`, `test_2` count from the name with no number."""
+    present, families = set(stems), defaultdict[str, dict[str, int]](dict)
+    for each in stems:
+        if (match := _COPY.fullmatch(each)) and match[1] in present:
+            families[match[1]][each] = int(match[2] or match[3] or match[4])
+    members = {name for first, family in families.items() for name in (first, *family)}
+    if any(_has_digit(each) and each not in members for each in stems):
+        return stems
+    renamed: dict[str, str] = {}
+    for first, family in families.items():
+        shift = max(2 - min(family.values()), 0)
+        renamed |= {name: f"{first}_{n + shift}" for name, n in family.items()} | {first: f"{first}_1"}
+    return [renamed.get(each, each) for each in stems]
+
+
 def _read_names(stems: list[str]) -> list[tuple[str, int | None]]:
     """The tool, which may be empty, and the pass number in each name of one folder."""
-    stems = [_DATE.sub("", each) for each in stems]
-    tools = [_TOOL.search(each) for each in stems]
+    stems = [_QUANTITY.sub("", each) if not _PASS.search(each) else each for each in undated(stems)]
+    tools = [TOOL_NAME.search(each) for each in stems]
     if all(tools) and len({name_key(tool[0]) for tool in tools if tool}) < len(stems):
-        rests = [_TOOL.sub("", each, count=1) for each in stems]
+        rests = [TOOL_NAME.sub("", each, count=1) for each in stems]
         return [(tool[0], number) for tool, (_, number) in zip(tools, _numbered(rests), strict=True) if tool]
     named = _numbered(stems)
     if len({name_key(before) for before, _ in named}) == len(stems) > 2:  # no tool has one pass only
@@ -88,15 +147,22 @@ def _read_names(stems: list[str]) -> list[tuple[str, int | None]]:
 
 
 def _numbered(stems: list[str]) -> list[tuple[str, int | None]]:
-    """The pass number is marked as one, or else is the last number that changes. With it, the text before."""
+    """The pass number is marked as one, or else is the number that counts best. With it, the text before."""
     found = [_PASS.search(each) for each in stems]
-    marked = {(match.string[: match.start()], match[1]) for match in found if match}
-    if not all(found) or len(marked) < len(stems):
-        numbers = [list(re.finditer(r"(\d+)", each))[::-1] for each in stems]
-        columns = [list(column) for column in zip(*numbers, strict=False)]
-        changing = [column for column in columns if len({match[1] for match in column}) > 1] or columns
-        found = [*changing[0]] if changing else [None] * len(stems)
+    marked = Counter((match.string[: match.start()], match[1]) for match in found if match)
+    if not all(found) or 2 * len(marked) <= len(stems):
+        numbers = [list(re.finditer(r"(\d+)", each)) for each in stems]
+        from_the_end = zip(*(its[::-1] for its in numbers), strict=False)
+        found = [
+            *max([*from_the_end, *zip(*numbers, strict=False)], key=_counts_up, default=[None] * len(stems))
+        ]
     return [
         (match.string[: match.start()].strip(" _-."), int(match[1])) if match else ("", None)
         for match in found
     ]
+
+
+def _counts_up(column: tuple[re.Match[str], ...]) -> tuple[bool, bool]:
+    """Whether a number changes, and whether it is as small as a count of passes, not a speed or a feed."""
+    values = {int(match[1]) for match in column}
+    return len(values) > 1, max(values) - min(values) < 10 * len(values) and min(values) <= 10

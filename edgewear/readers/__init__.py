@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
@@ -13,7 +14,7 @@ from edgewear.readers.options import ReadOptions, Request
 from edgewear.signals.names import natural_key
 from edgewear.signals.recording import Recording
 
-__all__ = ["FORMATS", "ReadOptions", "find_recordings", "is_paperwork", "read_pieces", "read_recording"]
+__all__ = ["FORMATS", "ReadOptions", "find_recordings", "read_pieces", "read_recording", "sort_out"]
 
 # What a format is called, its reader, and its suffixes. A reader is imported when it is first needed.
 FORMATS = (
@@ -86,8 +87,29 @@ def find_recordings(folder: Path) -> list[Path]:
     return sorted((path for path in found if path.suffix.lower() in _BY_SUFFIX), key=natural_key)
 
 
-def is_paperwork(path: Path) -> bool:
-    """Whether a file among recordings is a sheet or a note, such as c1_wear.csv or README.txt."""
-    return bool(
-        re.search(r"(?i)(?:^|[ _-])(?:wear|labels|passes|features|estimates|readme|notes)$", path.stem)
-    )
+def sort_out(files: list[Path], options: ReadOptions) -> tuple[list[Path], list[Path]]:
+    """The recordings among a folder's files, and the sheets and notes, such as c1_wear.csv or setup.txt.
+
+    A file that is named like most of the others counts as a recording even if it is damaged.
+    """
+    paperwork = r"(?i)(?:^|[ _-])(?:wear|labels|passes|features|estimates|readme|notes)$"
+    kinds = {
+        file: (file.suffix.lower(), any(map(str.isdigit, file.stem)))
+        for file in files
+        if not re.search(paperwork, file.stem)
+    }
+    usual = max(counts := Counter(kinds.values()), key=lambda kind: (kind[1], counts[kind]), default=None)
+
+    def is_recording(file: Path) -> bool:
+        if usual is None or kinds[file] == usual:
+            return True
+        if _BY_SUFFIX[kinds[file][0]][0] == "workbook" != _BY_SUFFIX[usual[0]][0]:
+            return False
+        try:
+            read_recording(file, options, "0:100")
+        except InputError:
+            return kinds[file][1] and kinds[file][0] != ".txt"
+        return True
+
+    kept = set(filter(is_recording, kinds))
+    return [file for file in files if file in kept], [file for file in files if file not in kept]

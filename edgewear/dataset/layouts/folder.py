@@ -1,7 +1,7 @@
 """edgewear's own layout: passes.csv, which lists recordings or holds a feature table."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -23,6 +23,10 @@ def load(path: Path, settings: Settings, flutes: str) -> Dataset:
     sheets = read_sheets(path, lambda label: _role(label, settings), settings)
     if not sheets or not (sheet := sheets[0]).rows:
         raise InputError(f"{path}: lists no passes")
+    if other := next((each for each in sheets[1:] if each.title == sheet.title), None):
+        raise InputError(
+            f"{sheet.source}, line {other.asides[-1].line}: starts a second table; join the two into one"
+        )
     lives, number = _rows_by_tool(sheet), sheet.require("pass")
     table = FeatureColumns.of(sheet, settings)
     if not table and sheet.column("file") is None:
@@ -64,8 +68,15 @@ def load(path: Path, settings: Settings, flutes: str) -> Dataset:
     ]
     passes = [each for life in found for each in life.passes]
     refuse_if_most([each.wear_fault for each in passes if each.wear_fault or each.wear_um is not None])
-    dataset = replace(settings.dataset(path.parent, found), notes=sheet.notes)
+    dataset = replace(settings.dataset(path.parent, found), notes=(*sheet.notes, *_lone_words(sheet)))
     return table.describe(dataset) if table else dataset
+
+
+def _lone_words(sheet: Sheet) -> Iterator[str]:
+    """A remark under the table is common. One within it may be what is left of a pass."""
+    for row in sheet.asides:
+        if sheet.rows[0].line < row.line < sheet.rows[-1].line and sum(map(bool, row.cells)) == 1:
+            yield f"{sheet.source}, line {row.line}: holds only {''.join(row.cells)[:40]!r}, and was left out"
 
 
 def find_file(folder: Path, written: str) -> Path | None:
@@ -100,8 +111,9 @@ def _listing(folder: Path, _changed: int) -> dict[str, list[Path]]:
 
 
 def _role(label: str, settings: Settings) -> str | None:
+    renamed = {"tool": settings.tool_column, "pass": settings.pass_column}
     for name in (*_COLUMNS, *settings.conditions):
-        if is_called(label, name):
+        if is_called(label, renamed.get(name) or name):
             return name
     return "wear" if is_wear(label, settings) else signal_role(label, settings)
 

@@ -44,7 +44,7 @@ def phm_2010(folder: Path, settings: Settings, flutes: str) -> Dataset:
 
 def _phm_wear(path: Path, settings: Settings, flutes: str) -> dict[int, float | None]:
     options = msgspec.structs.replace(settings.options, wear_unit="um")
-    (sheet,) = read_sheets(
+    sheet, *_ = read_sheets(
         path, lambda label: "wear" if is_wear(label, options) else name_key(label) or None, options
     )
     cut, wear = sheet.require("cut"), WearColumns.of(sheet, options)

@@ -17,7 +17,7 @@ from edgewear.signals.names import name_key
 from edgewear.signals.window import Window
 
 FORMAT = 1  # of a data set's folder, unless it has one of the keys that came with format 2
-KEYS_OF_FORMAT_2 = {"values", "header_row", "time_column", "pass_column", "tool_column", "date_order"}
+KEYS_OF_FORMAT_2 = {"values", "header_row", "time_column", "pass_column", "tool_column"}
 
 
 class Settings(ReadOptions, frozen=True):

@@ -9,23 +9,37 @@ from edgewear.errors import InputError
 from edgewear.readers.options import ReadOptions, advice
 from edgewear.readers.text.rows import Row
 from edgewear.readers.text.sheet import Sheet, is_nothing
-from edgewear.signals.names import MICROMETRES, name_key, unit_key, words
+from edgewear.signals.names import MICROMETRES, is_called, natural_key, unit_key, words
 
 _FILLERS = {"tool", "flank", "land", "width", "measured", "of", "in", "max", "mean", "avg", "average", "b"}
-_WEAR = re.compile(r"(?:flank|tool)?wear|vb(?:b|max|mean|avg)?|(?:freiflächen)?verschleiss")
+_FILLERS |= {"maximum", "value", "no", "nr", "de", "en", "del", "flanco", "fianco", "dépouille"}
+WEAR = re.compile(
+    r"(?:flank|tool)?wear|vb(?:b|max|mean|avg)?|(?:freiflächen|werkzeug)?verschleiss(?:markenbreite)?"
+    r"|usure|usura|desgaste|slijtage|zużycie|opotřebení|износ|\w*磨损\w*|\w*摩耗\w*"
+)
 _FLUTE = ("flute", "tooth", "edge")
 MOST_WEAR_UM = 20_000  # no cutting edge survives 20 mm: such a figure is micrometres by another name
 
 
+def flute_of(label: str) -> tuple[str, str]:
+    """`Blade-2 [mm]` gives ("blade", "2"), and `Edge B` ("edge", "b"). The second is empty for no flute."""
+    parts = [part for part in words(label) if unit_key(part) not in MICROMETRES]
+    marks = [part for part in parts if part.isdigit()]
+    if not marks and len(parts) > 1 and parts[-1] in "abcdefgh" and not WEAR.fullmatch(parts[-2]):
+        marks = parts[-1:]
+    return " ".join(part for part in parts if part not in marks), " ".join(marks)
+
+
 def is_wear(label: str, options: ReadOptions) -> bool:
-    if options.wear_column:
-        return name_key(label) == name_key(options.wear_column)
-    parts = words(label)
-    rest = [
-        part for part in parts if not (part in _FILLERS or part.isdigit() or unit_key(part) in MICROMETRES)
-    ]
-    is_named = any(map(_WEAR.fullmatch, rest)) or any(map(str.isdigit, parts))
-    return bool(rest) and is_named and all(_WEAR.fullmatch(part) or part in _FLUTE for part in rest)
+    stem, flute = flute_of(label)
+    if named := options.wear_column:  # one column, or what the flutes' columns share
+        return is_called(label, named) or (bool(flute) and (stem, "") == flute_of(named))
+    rest = [part for part in stem.split() if part not in _FILLERS]
+    is_named = any(map(WEAR.fullmatch, rest)) or bool(flute)
+    is_of_a_tool = re.search(r"\btool \d", " ".join(words(label)))
+    return bool(rest and is_named and not is_of_a_tool) and all(
+        WEAR.fullmatch(p) or p in _FLUTE for p in rest
+    )
 
 
 @dataclass(frozen=True)
@@ -36,9 +50,13 @@ class WearColumns:
     @classmethod
     def of(cls, sheet: Sheet, options: ReadOptions) -> "WearColumns":
         columns = [i for i, role in enumerate(sheet.roles) if role == "wear"]
-        columns = [i for i in columns if re.match(r"(?i)wear_[um]m(_\d+)?$", sheet.labels[i])] or columns
-        flutes = {i: number for i in columns if (number := "".join(filter(str.isdigit, sheet.labels[i])))}
-        columns = sorted(flutes, key=lambda i: int(flutes[i])) or columns  # a mean beside them adds nothing
+        named = [i for i in columns if is_called(sheet.labels[i], options.wear_column or "")]
+        usual = [i for i in columns if re.match(r"(?i)wear_[um]m(_\d+)?$", sheet.labels[i])]
+        flutes = {i: mark for i in named or usual or columns if (mark := flute_of(sheet.labels[i])[1])}
+        # A mean beside the flutes adds nothing. Of `T1 VB` and `T1 VB2`, only the second is a flute.
+        most = max((len(mark.split()) for mark in flutes.values()), default=0)
+        flutes = {i: mark for i, mark in flutes.items() if len(mark.split()) == most}
+        columns = sorted(flutes, key=lambda i: natural_key(flutes[i])) or named or usual or columns
         if len(columns) > max(len(set(flutes.values())), 1):
             listed = ", ".join(sheet.labels[i] for i in columns)
             raise InputError(

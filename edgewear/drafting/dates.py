@@ -1,0 +1,102 @@
+"""Dates and times in the names of recordings, which say in what order they were cut."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
+
+from edgewear.errors import InputError
+
+_MONTHS = (
+    *("jan(?:uary?)?", "feb(?:ruary?)?", "m(?:ar|är|rz)(?:ch|z)?", "apr(?:il)?", "ma[yi]", "jun[ei]?"),
+    *("jul[yi]?", "aug(?:ust)?", "sep(?:t|tember)?", "o[ck]t(?:ober)?", "nov(?:ember)?", "de[cz](?:ember)?"),
+)
+_MONTH = rf"(?<![^\W\d_])(?:{'|'.join(_MONTHS)})(?![^\W\d_])"
+_YEAR, _GAP = r"(?:19|20)\d\d", r"[-_., ]{0,2}"
+_DATES = (
+    rf"{_YEAR}(?P<a>[-_./])\d\d?(?P=a)\d\d?|{_YEAR}[01]\d[0-3]\d",
+    rf"\d\d?(?P<b>[-_.])\d\d?(?P=b){_YEAR}|[0-3]\d[0-3]\d{_YEAR}|\d\d(?P<c>[-.])\d\d(?P=c)\d\d",
+    rf"{_YEAR}{_GAP}{_MONTH}{_GAP}\d\d?|\d\d?{_GAP}{_MONTH}(?:{_GAP}{_YEAR}|-?\d\d)?",
+    rf"{_MONTH}{_GAP}\d\d?(?:{_GAP}{_YEAR})?",
+)
+_TIME = r"(\d\d?(?=[-_.:h])|\d\d)[-_.:h]?(\d\d)(?:[-_.:m]?(\d\d)s?(?:[-_.,]?(\d{3,6}))?)?(?: ?_?([ap])m)?"
+STAMP = re.compile(
+    rf"(?<!\d)(?:(?P<date>{'|'.join(_DATES)})(?:(?:[T _,-]*| at )(?P<time>{_TIME}))?|\d{{9,}})(?!\d)",
+    re.IGNORECASE,
+)
+_DAY_AND_MONTH = re.compile(rf"(?<![\d.])(?P<date>\d\d\.\d\d)\.?(?:[ _-]+(?P<time>{_TIME}))?(?![\d.])")
+ORDERS = ("ymd", "dmy", "mdy")
+
+
+def in_time_order(names: list[str], stated: str | None) -> list[int] | None:
+    """The positions of these names, earliest first. None unless each has a date.
+
+    01.02.2026 is read in every order of day and month that fits all the names. Where those disagree on the
+    sequence, `stated` must choose.
+    """
+    found = [STAMP.search(name) for name in names]
+    if not all(found):
+        found = [_DAY_AND_MONTH.search(name) for name in names]
+    matches = [match for match in found if match]
+    if len(matches) < len(names):
+        return None
+    if not any(match["date"] for match in matches):  # seconds since 1970, or a serial number
+        return sorted(range(len(names)), key=lambda i: int(matches[i][0]))
+    readings = dict(_readings(matches, [stated] if stated else list(ORDERS)))
+    # No tool is in use for years, so 27.02.26 next to 02.03.26 is not 2027 next to 2002.
+    likely = [moments for moments in readings.values() if (max(moments) - min(moments)).days < 366]
+    orders = {tuple(sorted(range(len(names)), key=its.__getitem__)) for its in likely or readings.values()}
+    if len(orders) > 1 or (stated and not orders):
+        cause = f"do not fit the order {stated}" if stated else "can be read in several orders"
+        raise InputError(f"the dates in names such as {names[0]} {cause}; give --date-order dmy, mdy or ymd")
+    return list(orders.pop()) if orders else None
+
+
+def undated(names: list[str]) -> list[str]:
+    """The names without their dates and times, whose numbers count no passes."""
+    if all(map(_DAY_AND_MONTH.search, names)) and not any(map(STAMP.search, names)):
+        return [_DAY_AND_MONTH.sub("", name) for name in names]
+    return [STAMP.sub(_unless_counter, name) for name in names]
+
+
+def _unless_counter(match: re.Match[str]) -> str:
+    """In 2026-03-01_0175, what follows the date is no time of day."""
+    time = re.fullmatch(_TIME, match["time"] or "", re.IGNORECASE)
+    return f"_{match['time']}" if time and (int(time[1]) > 23 or int(time[2]) > 59) else ""
+
+
+def _readings(matches: list[re.Match[str]], orders: list[str]) -> Iterator[tuple[str, list[datetime]]]:
+    for order in orders:
+        with suppress(ValueError):
+            yield order, [_moment(match, order) for match in matches]
+    if "ymd" in orders and not any(match["time"] for match in matches):
+        with suppress(ValueError, TypeError):  # 08-15-30 may be a time of day
+            yield "hms", [datetime.strptime(match["date"].replace(".", "-"), "%H-%M-%S") for match in matches]
+
+
+def _moment(match: re.Match[str], order: str) -> datetime:
+    """Raises ValueError if the date cannot be in this order. A month's name or a full year overrules it."""
+    text = match["date"] or ""
+    month = next((i for i, name in enumerate(_MONTHS, 1) if re.search(f"(?i){name}", text)), None)
+    if text.isdigit():
+        is_iso = re.fullmatch(rf"{_YEAR}[01]\d[0-3]\d", text) and int(text[4:6]) <= 12
+        text = f"{text[:4]} {text[4:6]} {text[6:]}" if is_iso else f"{text[:2]} {text[2:4]} {text[4:]}"
+    numbers = re.findall(r"\d+", text)
+    if numbers and len(numbers[0]) == 4:
+        order = "ymd"
+    elif month:
+        order = "dmy"
+    fields = order.replace("m", "") if month else order
+    fields = fields.replace("y", "") if len(numbers) < len(fields) and order != "ymd" else fields
+    parts = {"y": 2000, "m": month or 0} | dict(zip(fields, map(int, numbers), strict=True))
+    hour = minute = second = fraction = 0
+    if (
+        time := re.fullmatch(_TIME, match["time"] or "", re.IGNORECASE)
+        if not _unless_counter(match)
+        else None
+    ):
+        hour, minute, second = (int(part or 0) for part in time.groups()[:3])
+        fraction = int((time[4] or "").ljust(6, "0"))
+        hour = hour % 12 + 12 * (time[5].lower() == "p") if time[5] else hour
+    year = parts["y"] + 2000 * (parts["y"] < 100)
+    return datetime(year, parts["m"], parts["d"], hour, minute, second, fraction)
