@@ -18,6 +18,7 @@ from edgewear.estimator.advice import advise, outlook
 from edgewear.estimator.age import Age, is_new
 from edgewear.estimator.encoders.base import Memory
 from edgewear.estimator.estimate import Cause, Estimate, State
+from edgewear.estimator.load.work import Work
 from edgewear.estimator.quality import worst
 from edgewear.estimator.screen import Watch
 from edgewear.estimator.spec import Spec
@@ -55,6 +56,7 @@ class LifeState(msgspec.Struct):
     layout: int = 0  # what the two memories are about
     watch: Watch = msgspec.field(default_factory=Watch)
     memory: Memory = msgspec.field(default_factory=Memory)
+    work: Work = msgspec.field(default_factory=Work)
 
 
 class Estimator:
@@ -81,6 +83,7 @@ class Estimator:
 
     def after_pass(self, life: LifeState, cut: Cut) -> Estimate:
         reading, reasons = self.read(life, cut)
+        life.work.accompany(self.spec.sensing, cut, reasons, life.age)
         familiar, leapt = "unfamiliar_signals" not in reasons, "outlier_pass" in reasons
         suspect = leapt or (not familiar and life.track.smooth is None)
         if self.spec.tracker.step(life.track, life.age.cuts, reading, life.age.known, suspect) and not leapt:
@@ -122,6 +125,7 @@ class Estimator:
         """Carry on a life that another model or limit began: keep its age and wear, but no more than fits."""
         if life.layout != self.layout:
             life.layout, life.watch, life.memory = self.layout, Watch(), Memory()
+            life.work.trend.operations.clear()
         if life.run_to_failure != self.spec.run_to_failure:
             life.run_to_failure, life.track = self.spec.run_to_failure, Track(age=life.age.cuts)
         if life.model != self.model_id:
@@ -147,9 +151,9 @@ class Estimator:
             simulated=self.spec.simulated,
         )
         if not life.age.known and track.smooth is None:
-            return estimate
+            return life.work.show(estimate, life.age)
         doubt = math.prod(DOUBTS.get(reason.partition(":")[0], 1.0) for reason in reasons)
         outlook(estimate, tracker, track, min(doubt, 4.0), life.age.known)
         life.life_used = estimate.life_used = max(estimate.life_used or 0.0, life.life_used)
         life.state = estimate.state = advise(estimate, life.state)
-        return estimate
+        return life.work.show(estimate, life.age)

@@ -41,3 +41,4 @@ class Estimate(msgspec.Struct, kw_only=True, rename={"number": "pass"}):
     cutting_s: float | None = None  # in this life
     cutting_left_s: float | None = None
     parts: int | None = None  # that this tool has cut in this life
+    replaced_passes_ago: int | None = None  # where the load fell back to new: the `passes_ago` to confirm

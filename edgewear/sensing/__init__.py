@@ -42,6 +42,10 @@ class Cut:
     conditions: dict[str, float | str] = field(default_factory=dict)
     operation: str | None = None
     reasons: tuple[str, ...] = ()  # faults known before scoring, from `quality.REASONS`
+    values: dict[str, float] | None = None  # the pass as named numbers, which need no model to be followed
+    duration_s: float | None = None  # by default, as long as the observation's samples last
+    part: int | None = None  # the machine's running number of the part, where it keeps one
+    per_part: int | None = None  # passes that this tool makes in a part
 
 
 class Sensing(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
