@@ -119,7 +119,7 @@ def running(work):
     with ThreadPoolExecutor(1) as pool:
         done = pool.submit(work.run)
         try:
-            wait_until(lambda: work.intake.link.ready or done.done())
+            wait_until(lambda: not work.intake.link or work.intake.link.ready or done.done())
             yield work
         finally:
             work.stop()

@@ -25,9 +25,10 @@ if TYPE_CHECKING:
 @click.option("--backend", metavar="NAME", help="auto (the default), onnxruntime or tensorrt.")
 @click.option("--limit-um", type=POSITIVE, help="In place of the bundle's limit.")
 @click.option("--node", metavar="NAME", help="This service's name in topics; by default the host's name.")
+@click.option("--mtconnect", metavar="URL", multiple=True, help="Read this MTConnect agent; may be repeated.")
 @click.option("--sparkplug", metavar="GROUP", help="Also be a Sparkplug B edge node in this group.")
 @click.option("--http", metavar="[HOST:]PORT", help="Serve the live page, /metrics and /healthz.")
-@click.option("--check", is_flag=True, help="Try the config, bundle, back end and broker, and exit.")
+@click.option("--check", is_flag=True, help="Try the config, bundle, back end and sources, and exit.")
 @click.option("--health", is_flag=True, help="Exit with 0 if the service of this state folder is working.")
 @with_config
 def main(read_config: Callable[..., "Config"], check: bool, health: bool, **flags: Any) -> None:

@@ -4,21 +4,25 @@ import os
 import re
 import socket
 from collections.abc import Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
+from itertools import product
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Meta, field
 
 from edgewear.errors import InputError
+from edgewear.signals.names import unit_key
 from edgewear_runtime.mqtt import topics
 from edgewear_runtime.mqtt.broker import Broker
 
 Positive = Annotated[float, Meta(gt=0, le=1e12)]
 Finite = Annotated[float, Meta(ge=-1e30, le=1e30)]
 Count = Annotated[int, Meta(gt=0)]
-SECRETS = ("password_file", "ca_file", "cert_file", "key_file")
+SECRETS = ("password_file", "ca_file", "cert_file", "key_file", "server_cert_file")
 PREFIXES = {"u": 1e-6, "µ": 1e-6, "m": 1e-3, "": 1.0, "da": 10.0, "k": 1e3, "M": 1e6}
 
 
@@ -54,12 +58,14 @@ class Channel(Table):
     def __post_init__(self) -> None:
         self.unit_factor()
 
-    def unit_factor(self) -> float:
-        have, want = self.unit or self.model_unit or "", self.model_unit or self.unit or ""
-        for prefix, size in PREFIXES.items():
-            for other, other_size in PREFIXES.items():
-                if have.startswith(prefix) and want == other + have.removeprefix(prefix):
-                    return size / other_size
+    def unit_factor(self, trained_in: str | None = None) -> float:
+        """`trained_in` is the unit that the bundle states, if it does."""
+        want = self.model_unit or trained_in or self.unit or ""
+        have = self.unit or want
+        for (prefix, size), (other, other_size) in product(PREFIXES.items(), repeat=2):
+            bare, its_bare = have.removeprefix(prefix), want.removeprefix(other)
+            if have.startswith(prefix) and want.startswith(other) and unit_key(bare) == unit_key(its_bare):
+                return size / other_size
         raise ValueError(f"{have} and {want} differ by more than a prefix: convert with gain")
 
 
@@ -97,14 +103,60 @@ class Samples(Table):
 
 
 class Value(Table):
-    """A plain MQTT value, such as an MTConnect observation."""
+    """Where one of a controller's values is: in a gateway's messages, or on an OPC UA server."""
 
-    topic: str
-    key: str | None = None  # in a JSON payload; by default the whole payload is the value
-    when: tuple[str, ...] = ("1", "true", "ON", "ACTIVE")  # the values that mean yes
+    topic: str | None = None
+    key: str | None = None  # in a JSON payload, or a node id; by default the whole payload is the value
+    when: tuple[str | bool | float, ...] | None = None  # the values that mean yes, or running
+    held: tuple[str | bool | float, ...] = ()  # those of an execution that mean a hold
+    gain: Finite = 1.0
 
     def __post_init__(self) -> None:
-        topics.check_pattern(self.topic, "{machine}")
+        if self.topic is not None:
+            topics.check_pattern(self.topic, "{machine}")
+        if self.held and self.when is None:
+            raise ValueError("`held` needs `when`, the values that mean running")
+
+
+class Agent(Table):
+    """An MTConnect agent, read over HTTP or from the documents that it sends to the broker."""
+
+    url: str
+    ca_file: str | None = None  # for https://, in place of the system's certificates
+    names: dict[str, str] = {}  # our name for a device, by the agent's
+
+    def __post_init__(self) -> None:
+        _check_url(self.url, "an MTConnect agent", "http", "https", "mqtt", "mqtts")
+        for name in self.names.values():
+            topics.checked(name, "machine")
+        if self.prefix:
+            topics.check_pattern(self.prefix)
+
+    @property
+    def prefix(self) -> str | None:
+        """What its topics start with. None over HTTP."""
+        parts = urlsplit(self.url)
+        return (parts.path.strip("/") or "MTConnect") if parts.scheme.startswith("mqtt") else None
+
+
+class OpcUa(Table):
+    """The OPC UA server of one machine. Its `tags` table names the nodes."""
+
+    url: str
+    security: Literal["encrypt", "sign", "none"] = "encrypt"
+    server_cert_file: str | None = None  # by default the first that the server shows, kept with the state
+    cert_file: str | None = None  # by default our own, made in the state folder
+    key_file: str | None = None
+    username: str | None = None
+    password_file: str | None = None
+    interval_s: Annotated[float, Meta(ge=0.01, le=60)] = 0.25
+
+    def __post_init__(self) -> None:
+        _check_url(self.url, "an OPC UA server", "opc.tcp")
+        if bool(self.cert_file) != bool(self.key_file) or bool(self.username) != bool(self.password_file):
+            raise ValueError("give `cert_file` with `key_file`, and `username` with `password_file`")
+        if self.password_file and self.security != "encrypt":
+            raise ValueError('a password needs security = "encrypt"')
 
 
 class Passes(Table):
@@ -150,9 +202,18 @@ class Machine(Table):
     samples: Samples = field(default_factory=Samples)
     channels: dict[str, Channel] = {}
     values: dict[Literal["tool", "cutting", "feed_hold", "cycle"], Value] = {}
+    tags: dict[str, str | Value] = {}  # text is a key, but for `topic`, which the others share
+    opcua: OpcUa | None = None
     passes: Passes = field(default_factory=Passes)
 
     def __post_init__(self) -> None:
+        if lacking := [role for role, value in self.values.items() if not value.topic]:
+            raise ValueError(f"values.{lacking[0]} needs its `topic`")
+        if not isinstance(self.tags.get("topic", ""), str):
+            raise ValueError("tags.topic must be text")
+        topics.check_pattern(self.tags_topic, "{machine}")
+        if self.opcua and not all(value.key for value in self.mapped().values() or [Value()]):
+            raise ValueError("an OPC UA server needs a `tags` table that gives each tag's node id")
         topics.check_pattern(self.events_topic, "{machine}")
         for tool in self.tools:
             topics.checked(tool, "tool")
@@ -163,8 +224,24 @@ class Machine(Table):
 
     def topics(self) -> dict[str, str]:
         """What each of the machine's topic patterns carries."""
-        values = dict.fromkeys((value.topic for value in self.values.values()), "value")
-        return values | {self.samples.topic: "samples", self.events_topic: "events"}
+        values = [*self.values.values(), *(() if self.opcua else self.mapped().values())]
+        tags = dict.fromkeys([self.tags_topic, *(str(value.topic) for value in values)], "tags")
+        return tags | {self.samples.topic: "samples", self.events_topic: "events"}
+
+    @property
+    def tags_topic(self) -> str:
+        return str(self.tags.get("topic", topics.tags("{machine}")))
+
+    def mapped(self) -> dict[str, Value]:
+        """The tags that have a place of their own, each with its topic."""
+        values = {
+            name: Value(key=each) if isinstance(each, str) else each for name, each in self.tags.items()
+        }
+        return {
+            name: msgspec.structs.replace(value, topic=value.topic or self.tags_topic)
+            for name, value in values.items()
+            if name != "topic"
+        }
 
 
 class SparkplugSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -201,7 +278,8 @@ class HttpSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Config(Table):
-    broker: Broker
+    broker: Broker | None = None
+    mtconnect: tuple[Agent, ...] = ()
     bundle: str | None = None
     limit_um: Positive | None = None
     node: str = field(default_factory=socket.gethostname)
@@ -218,11 +296,30 @@ class Config(Table):
         owners: dict[str, str] = {}
         for name, machine in self.machines.items():
             topics.checked(name, "machine")
+            if machine.opcua and is_pattern(name):
+                raise ValueError(f"an OPC UA server belongs to one machine, and {name} may be several")
             for topic in machine.topics():
                 if "{machine}" in topic:
                     continue
                 if is_pattern(name) or owners.setdefault(topic, name) != name:
                     raise ValueError(f"topic {topic} serves more than one machine: put {{machine}} in it")
+
+    def needs_broker(self, why: str = "") -> Broker:
+        if not self.broker:
+            raise InputError(
+                f"{why or 'this command'} needs a broker: give --broker, or [broker] in the config"
+            )
+        return self.broker
+
+    def check_sources(self) -> None:
+        """Whether the service has anything to listen to, and a broker for all that needs one."""
+        for agent in self.mtconnect:
+            if agent.prefix and urlsplit(agent.url)[:2] != urlsplit(self.needs_broker(agent.url).url)[:2]:
+                raise InputError(f"{agent.url}: is not on this service's broker, {self.needs_broker().url}")
+        if self.sparkplug:
+            self.needs_broker("Sparkplug")
+        if not (self.broker or self.mtconnect or any(machine.opcua for machine in self.machines.values())):
+            raise InputError("the service has nothing to listen to: give --broker, --mtconnect or --config")
 
     def machine(self, name: str) -> Machine | None:
         """The table of that name, or else the first whose pattern fits."""
@@ -249,6 +346,17 @@ def is_pattern(name: str) -> bool:
     return "*" in name or "?" in name
 
 
+def _check_url(url: str, what: str, *schemes: str) -> None:
+    if "@" in url:  # not echoed, since it may hold a password
+        raise InputError(f"the URL of {what} must not hold a login")
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        plain = url.isascii() and url.isprintable() and not re.search(r"[ ?#]", url)
+        if plain and parts.scheme in schemes and (parts.hostname or "").encode("idna") and parts.port != 0:
+            return
+    raise InputError(f"{url[:200]!r} cannot be {what}: write {schemes[0]}://HOST:PORT")
+
+
 def credential(path: str | Path) -> str:
     """The copy of a secret that systemd has handed over under the file's name, or else the file itself."""
     folder = os.environ.get("CREDENTIALS_DIRECTORY")
@@ -271,16 +379,18 @@ def load_config(path: str | Path) -> Config:
     folder = Path(path).absolute().parent
 
     def anchored(table: object, *keys: str) -> dict[str, str]:
-        return {key: str(folder / name) for key in keys if (name := getattr(table, key))}
+        return {key: str(folder / name) for key in keys if (name := getattr(table, key, None))}
+
+    def with_secrets(table: Any) -> Any:
+        files = {key: credential(path) for key, path in anchored(table, *SECRETS).items()}
+        return table and msgspec.structs.replace(table, **files)
 
     for machine in config.machines.values():
         machine.bundle = anchored(machine, "bundle").get("bundle")
+        machine.opcua = with_secrets(machine.opcua)
         for tool, pocket in machine.tools.items():
             machine.tools[tool] = msgspec.structs.replace(pocket, **anchored(pocket, "bundle"))
-    secrets = anchored(config.broker, *SECRETS)
-    config.broker = msgspec.structs.replace(
-        config.broker, **{key: credential(path) for key, path in secrets.items()}
-    )
+    config.broker, config.mtconnect = with_secrets(config.broker), tuple(map(with_secrets, config.mtconnect))
     if config.http and config.http.token_file:
         config.http = msgspec.structs.replace(
             config.http, token_file=credential(folder / config.http.token_file)

@@ -12,7 +12,7 @@ MOST_BYTES = 16 << 10
 MOST_NESTING = 16
 
 Type = Literal[
-    "pass_start", "pass_end", "feed_hold", "feed_resume", "cycle_start",
+    "pass", "pass_start", "pass_end", "feed_hold", "feed_resume", "cycle_start",
     "tool_selected", "tool_replaced", "tool_retired", "wear_measured", "undo",
 ]  # fmt: skip
 ABOUT_A_PASS = ("pass_start", "pass_end")
@@ -41,6 +41,8 @@ class Event(msgspec.Struct, omit_defaults=True, rename={"number": "pass"}):
     time: float | str | None = None  # stands in for `sample` where frames carry timestamps
     simulated: bool = False  # of a pass, so that a capture is labelled too
     reply: bool = False  # asks for a reply even if the event is accepted
+    values: dict[Text, Annotated[float, Meta(ge=-1e30, le=1e30)]] | None = None  # of a whole pass
+    duration_s: Annotated[float, Meta(ge=0, le=1e6)] | None = None
 
 
 class Mark(msgspec.Struct):
@@ -109,6 +111,8 @@ def decode(payload: bytes) -> Event:
         raise Refusal("malformed_event", f"{event.tool[:200]!r} cannot name a tool")
     if event.type == "wear_measured" and event.wear_um is None:
         raise Refusal("malformed_event", "wear_measured needs wear_um")
+    if event.type == "pass" and event.values is None:
+        raise Refusal("malformed_event", "pass needs values, an object of numbers")
     if event.type == "tool_selected" and event.tool is None:
         raise Refusal("malformed_event", "tool_selected needs tool")
     return event
@@ -117,15 +121,21 @@ def decode(payload: bytes) -> Event:
 def parse_json(payload: bytes) -> Any:
     """Any small JSON document. ValueError if it is none, or is nested too deeply."""
     try:
-        level = [document := msgspec.json.decode(payload)]
+        document = msgspec.json.decode(payload)
     except (msgspec.MsgspecError, RecursionError) as error:
         raise ValueError(str(error)) from error
+    check_nesting(document)
+    return document
+
+
+def check_nesting(document: Any) -> None:
+    level = [document]
     for _ in range(MOST_NESTING):
         nested = [
             item.values() if isinstance(item, dict) else item for item in level if type(item) in (dict, list)
         ]
         if not (level := [item for items in nested for item in items]):
-            return document
+            return
     raise ValueError(f"JSON is nested more than {MOST_NESTING} deep")
 
 
@@ -134,13 +144,17 @@ def _tidied(fields: Any) -> Any:
     if not isinstance(fields, dict):
         return fields
     for key in ("tool", "stream", "operation"):
-        if type(fields.get(key)) is int:
-            fields[key] = str(fields[key])
+        if type(name := fields.get(key)) is int or (isinstance(name, float) and name.is_integer()):
+            fields[key] = str(int(name))
+    if fields.get("tool") == "UNAVAILABLE":
+        del fields["tool"]
     for key in ("sample", "pass", "life"):
         if isinstance(fields.get(key), float) and fields[key].is_integer():
             fields[key] = int(fields[key])
-    if isinstance(fields.get("conditions"), dict):
-        fields["conditions"] = {
-            name: value for name, value in fields["conditions"].items() if value is not None
-        }
+    for key in ("conditions", "values"):
+        if isinstance(given := fields.get(key), dict):
+            fields[key] = {name: value for name, value in given.items() if value not in (None, "UNAVAILABLE")}
+    for name, value in fields["values"].items() if isinstance(fields.get("values"), dict) else ():
+        if type(value) not in (int, float):
+            raise ValueError(f"`{name[:64]}` in values must be a number, not {str(value)[:40]!r}")
     return {key: value for key, value in fields.items() if value is not None}

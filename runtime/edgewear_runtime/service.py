@@ -46,6 +46,7 @@ class Service:
         if not config.state_dir:
             raise InputError("the service needs a folder for its state: give --state-dir")
         self.config, self.reread, self.state_dir = config, reread or (lambda: config), Path(config.state_dir)
+        config.check_sources()
         self.models = Bundles(config)
         self.finishing: dict[str, tuple[OpenPass, Bundles]] = {}  # passes open at a swap keep their bundle
         self.store = Store(self.state_dir, config.limits.outbox_mb * 1e6)
@@ -71,18 +72,18 @@ class Service:
             raise InputError(f"{self.store.path}: {error}") from error
 
     def _serve(self) -> None:
-        config, link = self.config, self.intake.link
+        config = self.config
         with closing(self.store), ExitStack() as stack:
             self._commit()
             self._update_status()
             self.outlets = open_outlets(
                 config.sparkplug, config.http, config.broker, config.node, self.state_dir
             )
-            stack.callback(link.stop)
+            stack.callback(self.intake.stop)
             for outlet in self.outlets:
                 outlet.start(self)
                 stack.callback(outlet.stop)
-            link.start()
+            self.intake.start()
             while self.running:
                 self._turn(min(TICK_S, (systemd.watchdog_interval_s() or TICK_S * 2) / 2))
             self._wind_down()
@@ -90,8 +91,9 @@ class Service:
     def _wind_down(self) -> None:
         systemd.notify("STOPPING=1")
         intake, deadline = self.intake, time.monotonic() + DRAIN_S
+        intake.stop_feeds()
         while time.monotonic() < deadline and (
-            intake.inbox.queues or (intake.link.ready and self.store.outbox_count)
+            intake.inbox.queues or (intake.link and intake.link.ready and self.store.outbox_count)
         ):
             self._turn(0.05)
         self._commit(everything=True)
@@ -109,7 +111,7 @@ class Service:
         self.intake.inbox.wake()
 
     def _turn(self, timeout_s: float) -> None:
-        if not self.intake.link.alive:
+        if self.intake.link and not self.intake.link.alive:
             raise InputError("the MQTT thread has failed")
         if self.store.choked:  # the broker keeps the events meanwhile, and lost frames show as a gap
             time.sleep(timeout_s)

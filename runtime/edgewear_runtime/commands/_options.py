@@ -4,6 +4,7 @@ import functools
 import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 import click
 
@@ -39,16 +40,23 @@ def with_config(command: Callable[..., None]) -> Callable[..., None]:
 def _read_config(path: str | None, broker: dict[str, str | None], **overrides: Any) -> "Config":
     import msgspec
 
-    from edgewear_runtime.config import SECRETS, Config, credential, load_config
+    from edgewear_runtime.config import SECRETS, Agent, Config, credential, load_config
     from edgewear_runtime.mqtt.broker import Broker
 
-    if not path and not broker["url"]:
-        raise click.UsageError("give --broker or --config")
-    config = load_config(path) if path else None
-    login = msgspec.structs.asdict(config.broker) if config else {}
-    values = msgspec.structs.asdict(config) if config else {}
+    config = load_config(path) if path else Config()
+    values = msgspec.structs.asdict(config)
+    login = msgspec.structs.asdict(config.broker) if config.broker else {}
     login |= {key: credential(value) if key in SECRETS else value for key, value in broker.items() if value}
-    values["broker"] = Broker(**login)
+    if urls := overrides.pop("mtconnect", None):
+        values["mtconnect"] = tuple(Agent(url=url) for url in dict.fromkeys(urls))
+    for agent in values["mtconnect"]:
+        if agent.prefix:  # its documents come through a broker, which is then ours too
+            login.setdefault("url", "://".join(urlsplit(agent.url)[:2]))
+    if login and "url" not in login:
+        raise click.UsageError("a login needs --broker")
+    if not (path or login or values["mtconnect"]):
+        raise click.UsageError(f"give --broker{', --mtconnect' * (urls is not None)} or --config")
+    values["broker"] = Broker(**login) if login else None
     values |= {key: value for key, value in overrides.items() if value is not None}
     for key, variable in (("state_dir", "STATE_DIRECTORY"), ("cache_dir", "CACHE_DIRECTORY")):
         values[key] = values.get(key) or os.environ.get(variable)

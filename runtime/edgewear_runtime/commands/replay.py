@@ -31,7 +31,7 @@ def command(
     from edgewear.dataset import load_dataset
     from edgewear_runtime.terminal.replay import replay
 
-    broker, passes = read_config().broker, load_dataset(dataset, **reading)
+    broker, passes = read_config().needs_broker(), load_dataset(dataset, **reading)
     chosen = passes.only([tool]) if tool else passes
     count = replay(chosen, broker, machine, speed, json_frames, labels, pocket)
     click.echo(f"Played {count}{' simulated' * passes.simulated} passes to {machine}")

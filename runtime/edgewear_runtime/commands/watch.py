@@ -16,4 +16,4 @@ def command(read_config: Any, machine: str | None, once: bool) -> None:
     from edgewear_runtime.terminal.watch import watch
 
     with suppress(KeyboardInterrupt):
-        watch(read_config().broker, machine, once)
+        watch(read_config().needs_broker(), machine, once)

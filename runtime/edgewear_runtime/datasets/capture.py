@@ -22,7 +22,7 @@ class Capture:
     """Finds passes just as the service does, and has a broker session of its own, so both can run at once."""
 
     def __init__(self, config: Config, folder: str | Path, quota_mb: float = 10_000) -> None:
-        with config.broker.session():  # a wrong address or login is an error now, not silence later
+        with config.needs_broker().session():  # a wrong address or login is an error now, not silence later
             self.config, self.folder = config, Path(folder)
         learnt = any(m.passes.by == "level" and not m.passes.channel for m in config.machines.values())
         self.models = Bundles(config) if learnt else None
@@ -38,7 +38,7 @@ class Capture:
         folders: set[Path] = set()
         with closing(self.store):
             self.outbox.commit()
-            self.intake.link.start()
+            self.intake.start()
             try:
                 while self.running and (passes is None or self.passes < passes):
                     for arrival in self.intake.arrivals():
@@ -49,7 +49,7 @@ class Capture:
                         self.intake.acknowledge()
                         self.store.checkpoint()
             finally:
-                self.intake.link.stop()
+                self.intake.stop()
             self.intake.save(everything=True)
             self.store.commit()
         return sorted(folders)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from edgewear.errors import InputError
 from edgewear.output.files import replacing
-from edgewear_runtime.config import Config, load_config
+from edgewear_runtime.config import SECRETS, Config, load_config
 
 UNIT_PATH = Path("/etc/systemd/system/edgewear.service")
 HIDDEN = ("/home", "/root", "/run/user", "/tmp", "/var/tmp")  # from the service, by its sandbox
@@ -65,9 +65,10 @@ def _program() -> Path:
 
 def _credentials(config: Config) -> dict[str, Path]:
     """The files of secrets, by the names under which the service looks for systemd's copies."""
-    broker, token = config.broker, config.http and config.http.token_file
+    tables = [config.broker, *config.mtconnect, *(machine.opcua for machine in config.machines.values())]
+    secrets = [getattr(table, key, None) for table in tables for key in SECRETS]
     named: dict[str, Path] = {}
-    for name in (broker.password_file, broker.ca_file, broker.cert_file, broker.key_file, token):
+    for name in (*secrets, config.http and config.http.token_file):
         if name and named.setdefault((file := Path(name)).name, file) != file:
             raise InputError(f"{file}: has the same name as {named[file.name]}; rename one of them")
     return named

@@ -1,11 +1,15 @@
 """`edgewear-runtime --check`: everything that the service needs, tried without serving."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 from edgewear.errors import InputError
 from edgewear_runtime.config import Config
+from edgewear_runtime.sources.feeds import open_feeds
+from edgewear_runtime.sources.mtconnect.roster import Roster
+from edgewear_runtime.sources.mtconnect.sink import check_sink
 from edgewear_runtime.sources.routes import subscriptions
 from edgewear_runtime.state import statefile
 from edgewear_runtime.tools.bundles import Bundles
@@ -14,9 +18,20 @@ from edgewear_runtime.tools.bundles import Bundles
 def check(config: Config) -> Iterator[tuple[str, bool, str]]:
     """Each part, whether it is in order, and what was found. Safe beside a running service."""
     yield "config", True, f"node {config.node}, machines {', '.join(config.machines)}"
-    for part, attempt in (("bundle", _bundles), ("state", _state), ("broker", _broker)):
+    parts: list[tuple[str, Callable[[], str]]]
+    parts = [("bundle", partial(_bundles, config)), ("state", partial(_state, config))]
+    try:
+        config.check_sources()
+        parts += [("broker", partial(_broker, config))] if config.broker else []
+        parts += [
+            ("source", partial(check_sink, config, agent)) for agent in config.mtconnect if agent.prefix
+        ]
+        parts += [("source", feed.check) for feed in open_feeds(config, Roster(config, {}), {})]
+    except InputError as error:
+        yield "source", False, str(error)
+    for part, attempt in parts:
         try:
-            yield part, True, attempt(config)
+            yield part, True, attempt()
         except (InputError, OSError) as error:
             yield part, False, str(error)
 
@@ -40,5 +55,5 @@ def _state(config: Config) -> str:
 
 
 def _broker(config: Config) -> str:
-    with config.broker.session(list(subscriptions(config))):
-        return f"{config.broker.url} accepts the login and the subscriptions"
+    with config.needs_broker().session(list(subscriptions(config))):
+        return f"{config.needs_broker().url} accepts the login and the subscriptions"

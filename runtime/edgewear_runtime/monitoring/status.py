@@ -16,6 +16,7 @@ from edgewear_runtime.monitoring import health, systemd
 from edgewear_runtime.monitoring.claims import Claims
 from edgewear_runtime.mqtt import topics
 from edgewear_runtime.sources.answers import Answers
+from edgewear_runtime.sources.feed import UNASKED
 from edgewear_runtime.sources.intake import Intake
 from edgewear_runtime.state import statefile
 from edgewear_runtime.tools.tool import utc_now
@@ -36,15 +37,22 @@ class Status:
         self.started_at = self.looked_at = time.monotonic()
         self.sent_at = self.beat_at = self.fed_at = self.connection = 0.0
         self.announced = False
-        self.link.client.will_set(self.topic, msgspec.json.encode(self.current), qos=1, retain=True)
-        self.link.overhear(topics.status("+"), partial(self.claims.hear, own=intake.stations))
+        if self.link:
+            self.link.client.will_set(self.topic, msgspec.json.encode(self.current), qos=1, retain=True)
+            self.link.overhear(topics.status("+"), partial(self.claims.hear, own=intake.stations))
+
+    @property
+    def online(self) -> bool:
+        return not self.link or self.link.ready
 
     def healthy(self) -> bool:
         turning = time.monotonic() < self.looked_at + health.STALE_S
-        return turning and self.link.ready and not self.intake.store.failure
+        # One machine that is switched off is no fault of the service, but hearing none of them is.
+        deaf = self.intake.sources and all(source.trouble for source in self.intake.sources)
+        return turning and self.online and not (deaf or self.intake.store.failure)
 
     def due(self) -> bool:
-        reconnected = self.link.ready and self.connection != self.link.connections
+        reconnected = self.link and self.link.ready and self.connection != self.link.connections
         return reconnected or time.monotonic() > self.looked_at + LOOK_S
 
     def update(self, own: dict[str, Any], problems: list[str]) -> None:
@@ -52,9 +60,12 @@ class Status:
         now = self.looked_at = time.monotonic()
         before, self.current = self.current, self._gather(own, problems, now)
         for problem in self.current["problems"]:
-            if problem not in before.get("problems", ()) and not problem.startswith("The broker"):
+            told = problem in before.get("problems", ()) or problem.startswith("The broker")
+            if not (told or problem.endswith(UNASKED)):
                 log.warning("%s", problem)
         self._supervise(now, self.current["problems"] != before.get("problems"))
+        if not self.link:
+            return
         fresh = self.connection == self.link.connections and now < self.sent_at + REPEAT_S
         if self.link.ready and not (fresh and self.current == self.sent):
             self.sent, self.sent_at, self.connection = self.current, now, self.link.connections
@@ -62,10 +73,15 @@ class Status:
 
     def stop(self) -> None:
         health.beat(self.state_dir, healthy=False)
-        if self.link.ready and not (sent := self._publish(self.current | {"state": "stopped"})).rc:
+        if (
+            self.link
+            and self.link.ready
+            and not (sent := self._publish(self.current | {"state": "stopped"})).rc
+        ):
             sent.wait_for_publish(2)
 
     def _publish(self, status: dict[str, Any]) -> Any:
+        assert self.link
         payload = msgspec.json.encode(status | {"time": utc_now()})
         return self.link.client.publish(self.topic, payload, qos=1, retain=True)
 
@@ -76,11 +92,15 @@ class Status:
         silent = sorted(name for name, at in heard_at.items() if now > at + config.limits.silent_s)
         conflicts = self.claims.conflicts()
         return {
-            "state": "online" if self.link.ready else "offline",
+            "state": "online" if self.online else "offline",
             **self.identity,
             "problems": [*problems, *self._problems(conflicts)],
             "machines": sorted(heard_at),
             "silent": silent,
+            "sources": [
+                {"url": source.url, "connected": not source.trouble, "machines": source.machines}
+                for source in intake.sources
+            ],
             "conflicts": conflicts,
             "disk_full": "full" in (store.failure or ""),
             "outbox": store.outbox_count,
@@ -91,8 +111,12 @@ class Status:
         }
 
     def _problems(self, conflicts: dict[str, list[str]]) -> Iterator[str]:
-        if self.link.trouble:
-            yield f"The broker at {self.intake.config.broker.url}: {self.link.trouble}"
+        if self.link and self.link.trouble:
+            yield f"The broker at {self.link.broker.url}: {self.link.trouble}"
+        for source in self.intake.sources:
+            yield from (
+                f"{source.url}: {why}" for why in ([source.trouble] if source.trouble else source.flaws)
+            )
         if failure := self.intake.store.failure:
             yield f"The state cannot be saved, so estimates are held back: {failure}"
         yield from statefile.problems(self.state_dir)
@@ -107,7 +131,7 @@ class Status:
             self.beat_at = now
             health.beat(self.state_dir, self.healthy())
             systemd.notify(f"STATUS={' '.join(next(iter(self.current['problems']), 'Online').split())}")
-        if not self.announced and (self.link.ready or now > self.started_at + READY_ANYWAY_S):
+        if not self.announced and (self.online or now > self.started_at + READY_ANYWAY_S):
             self.announced = True
             systemd.notify("READY=1")
         # A restart mends neither the broker nor a full disk, and would lose what waits to be saved.

@@ -20,7 +20,7 @@ ALONE_S = 5.0  # well under the keepalive
 
 class Route(NamedTuple):
     machine: str
-    kind: str  # samples, events, value or ledger
+    kind: str  # samples, events, tags, ledger, mtconnect (a sink's document) or batch (from a feed)
     pattern: str
     channel: str | None = None
 
@@ -33,6 +33,7 @@ class Message:
     retained: bool = False
     done: Callable[[], None] | None = None  # to call once its effects are stored; None for QoS 0
     after_loss: bool = False  # earlier messages of this machine were dropped
+    again: bool = False  # the broker says that it may have sent this before
 
 
 class Inbox:
@@ -59,8 +60,9 @@ class Inbox:
             self.alone_since = message.arrived if self.last_machine else -math.inf
             self.last_machine = machine
         if self.size > self.most_bytes and not self._has_room_for(message):
-            self.dropped["frames" if kind == "samples" else "events"] += 1
-            self.lossy.update([machine] if machine in self.queues else [])
+            self.dropped[{"samples": "frames", "tags": "tags"}.get(kind, "events")] += 1
+            if machine in self.queues or len(self.lossy) < MOST_EVENTS:  # names are the sender's to make up
+                self.lossy.add(machine)
             return
         with self.lock:
             if (waiting := self.queues.get(machine)) is None:
@@ -71,7 +73,7 @@ class Inbox:
             waiting.append(message)
             self.sizes[machine] += size
             self.size += size
-            urgent = kind != "samples" or machine in self.eager
+            urgent = kind not in ("samples", "tags") or message.done or machine in self.eager
             if urgent and len(self.queues) > 1 and len(waiting) < TURN_MESSAGES:
                 self.hurry = machine
         if urgent or self.asleep or self.size > TURN_BYTES:

@@ -45,6 +45,10 @@ def events(machine: str) -> str:
     return f"{ROOT}/machines/{machine}/events"
 
 
+def tags(machine: str) -> str:
+    return f"{ROOT}/machines/{machine}/tags"
+
+
 def replies(machine: str) -> str:
     return f"{ROOT}/machines/{machine}/replies"
 

@@ -52,11 +52,15 @@ class Outlet(Protocol):
 
 
 def open_outlets(
-    sparkplug: SparkplugSettings | None, http: HttpSettings | None, broker: Broker, node: str, state_dir: Path
+    sparkplug: SparkplugSettings | None,
+    http: HttpSettings | None,
+    broker: Broker | None,
+    node: str,
+    state_dir: Path,
 ) -> list[Outlet]:
     """The configured outlets, not yet started. Their libraries are imported only when they are asked for."""
     outlets: list[Outlet] = []
-    if sparkplug:
+    if sparkplug and broker:
         from edgewear_runtime.outlets.sparkplug.node import EdgeNode
 
         outlets.append(EdgeNode(sparkplug, broker, node, state_dir))

@@ -163,6 +163,8 @@ class Assembler:
                 self._close(current, mark)
             elif mark.sample > state.cut_until and not mark.found:
                 self.steps.append(Refusal("unpaired_event", f"pass_end {event.id!r} has no pass_start"))
+        elif event.type == "pass":
+            self._whole(mark)
         elif event.type in ABOUT_A_LIFE:
             self._tell(mark)
         elif event.type in ("tool_selected", "cycle_start"):
@@ -175,6 +177,14 @@ class Assembler:
         elif current and mark.sample != PAST:
             current.hold(event.type == "feed_hold", mark.sample)
         self._protect()
+
+    def _whole(self, mark: Mark) -> None:
+        """A pass that the gateway has summed up itself."""
+        event, program = mark.event, self.state.program
+        program.reach(mark.sample, self.how.cycle_tool)
+        program.mentioned = event.tool or program.mentioned
+        found = self._emit(OpenPass(event, event.tool or program.tool, mark.sample, mark.sample), ())
+        found.values, found.duration_s = event.values, event.duration_s
 
     def _start(self, mark: Mark, now: float) -> None:
         state, event, program = self.state, mark.event, self.state.program

@@ -36,7 +36,7 @@ class Mean(msgspec.Struct, array_like=True):
         self.seconds = total
 
     def values(self) -> dict[str, float]:
-        return {name: round(amount / seconds, 6) for name, (seconds, amount) in sorted(self.sums.items())}
+        return {name: float(f"{total / seconds:.5g}") for name, (seconds, total) in sorted(self.sums.items())}
 
 
 class Steady(msgspec.Struct):

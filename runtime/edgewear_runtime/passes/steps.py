@@ -25,6 +25,7 @@ class Need:
     window: Window = Window()  # noqa: RUF009 (frozen)
     levels: Levels | None = None
     unread: int = 0  # samples at the start of a pass that no bundle in service reads
+    units: tuple[tuple[str, str], ...] = ()  # a channel and the unit that it was trained in
 
 
 @dataclass

@@ -15,7 +15,7 @@ import msgspec
 
 from edgewear_runtime.events import Event
 from edgewear_runtime.passes.program import DEFAULT_TOOL
-from edgewear_runtime.passes.steady import Mean, Steady
+from edgewear_runtime.passes.steady import SPEED, Mean, Steady
 from edgewear_runtime.passes.steps import FoundPass
 
 SIGHT = frozenset(["execution", "tool"])  # without either, the machine is unseen
@@ -26,7 +26,10 @@ BLINK_S = 2.0  # too short to hide a pass
 TOOL_CHANGE_S = 15.0  # a tool that does nothing is out of the spindle sooner
 LEAST_CUT_S = 5.0  # of steady turning, for a tool that was still selected
 CUTTING_LOAD = 10.0  # percent; a spindle that only turns shows less
-LONGEST_SILENCE_S = 3600.0  # of a running machine
+JITTER_S = 5.0  # by which values' times may be out of order, without the clock having been set back
+SILENT_S, LONGEST_SILENCE_S = 30.0, 3600.0  # while cutting: of a source that sends by the clock, and of any
+LONGEST_GAP_S = 1e5  # a clock that is years out must not cost the count of seconds its precision
+HABIT = 20  # repeats in a row, which show that it does
 MOST_USES = 50  # of one tool in a run; the later ones are one operation
 MOST_COUNTED = 2000  # tools, or tools of programs
 
@@ -80,6 +83,9 @@ class Uses(msgspec.Struct):
     now: float = 0.0  # seconds since the first: unlike a controller's clock, it never steps back
     said: dict[str, Any] = {}  # the last known execution, tool, program, mode, part count and override
     unknown: set[str] = set()  # of those
+    stale: set[str] = set()  # not said again since readings were missed
+    beat_at: float = 0.0
+    beats: int = 0
     signals: Steady = msgspec.field(default_factory=Steady)
     tool_since: float = 0.0
     run_since: float | None = None  # None between programs
@@ -97,11 +103,11 @@ class Uses(msgspec.Struct):
     cuts: dict[str, int] = {}  # by tool, in this part
     per_part: dict[str, int] = {}  # the same in whole parts
 
-    def read(self, time: float, tags: Mapping[str, Any]) -> list[FoundPass]:
+    def read(self, time: float | None, tags: Mapping[str, Any]) -> list[FoundPass]:
         """The passes that a reading ends. `tags` are as `sources.tags.tidy` gives them."""
-        if self.time is not None and time > self.time:
-            self._elapse(time - self.time)
-        self.time, found = time, []
+        if time is not None:
+            self._move_to(time, tags)
+        found = []
         for name, value in tags.items():
             if name not in STATE:
                 self.signals.note(name, value, self.now)
@@ -111,15 +117,38 @@ class Uses(msgspec.Struct):
                 self.unknown.add(name)
             else:
                 self.unknown.discard(name)
+                self.stale.discard(name)
                 if value != (before := self.said.get(name)):
                     self.said[name] = value
                     found += self._change(name, before, value)
+                elif name == "tool" and self.now > self.beat_at:
+                    self._beat()
         return found
 
     def away(self) -> None:
         """Readings are missed up to the next one."""
-        self.absent = True
+        self.absent, self.stale = True, self.said.keys() & SIGHT
         self._lose_sight()
+
+    def _move_to(self, time: float, tags: Mapping[str, Any]) -> None:
+        if self.time is not None and time > self.time:
+            self._elapse(min(time - self.time, LONGEST_GAP_S))
+        elif self.time is not None:
+            if time >= self.time - JITTER_S or not self._is_news(tags):
+                time = self.time  # a value that is said again may bear the time of its last change
+            elif self.absent:  # the clock was set back meanwhile, so nobody knows for how long
+                self._elapse(LONGEST_GAP_S)
+        self.time, self.absent = time, False
+
+    def _is_news(self, tags: Mapping[str, Any]) -> bool:
+        speeds = {spindle + SPEED: speed for spindle, speed in self.signals.speeds.items()}
+        known = self.signals.loads | speeds | {k: v for k, v in self.said.items() if k not in self.unknown}
+        return any(known.get(name) != value for name, value in tags.items())
+
+    def _beat(self) -> None:
+        """A source that keeps repeating the tool sends by the clock, so its silence is a gap."""
+        gap_s, self.beat_at = self.now - self.beat_at, self.now
+        self.beats = self.beats + 1 if gap_s < SILENT_S / 4 else 0
 
     def _lose_sight(self) -> None:
         if SIGHT & self.said.keys() and not self.unseen:
@@ -150,13 +179,12 @@ class Uses(msgspec.Struct):
 
     def _elapse(self, seconds: float) -> None:
         said, signals, start = self.said, self.signals, self.now
-        if seconds > LONGEST_SILENCE_S and self._cutting():
+        if seconds > (SILENT_S if self.beats >= HABIT else LONGEST_SILENCE_S) and self._cutting():
             self.away()
         self.now += seconds
         signals.note_gap(seconds)
         unknown = self.unknown
         if self.absent or (unknown and self._blind()):
-            self.absent = False
             if self.open and self.unseen and self.now - self.unseen.since > BLINK_S:
                 self.open.lost = True
             return
@@ -203,7 +231,7 @@ class Uses(msgspec.Struct):
             return False
         # Nothing happened if all stands as it did, and there was no time, or the count proves it.
         too_short = seconds < TOOL_CHANGE_S if running else seconds < self.run_s or self.count_step > 0
-        if not (same and running == was.running and too_short):
+        if not (same and running == was.running and too_short and not self.stale):
             self.outages += 1
             self.adrift = running
         return running

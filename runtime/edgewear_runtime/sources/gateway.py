@@ -1,29 +1,26 @@
-"""Turns one machine's messages, in whatever shape its gateway sends them, into frames and events."""
+"""Turns one machine's samples, in whatever shape its gateway sends them, into frames."""
 
 import base64
-import uuid
 from collections import deque
-from datetime import datetime, timezone
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from edgewear_runtime import events, frames
-from edgewear_runtime.config import Machine
+from edgewear.signals.names import SECONDS
+from edgewear.signals.recording import find_channels
+from edgewear_runtime import frames
+from edgewear_runtime.config import Channel, Machine
 from edgewear_runtime.errors import Refusal
-from edgewear_runtime.events import Event, Type
+from edgewear_runtime.events import Event
 from edgewear_runtime.frames import Frame
-from edgewear_runtime.mqtt import topics
+from edgewear_runtime.sources import mapper, tags
 
-SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 JUMP_S = 10.0  # timestamps that are further out of step than this are a clock jump, not lost frames
 MOST_PARTIAL = 256  # frames that still lack a channel
-EDGES: dict[str, tuple[Type, Type | None]] = {  # the events for a value's turning to yes, and to no
-    "cutting": ("pass_start", "pass_end"),
-    "feed_hold": ("feed_hold", "feed_resume"),
-    "cycle": ("cycle_start", None),
-}
+Units = tuple[tuple[str, str], ...]  # a channel and its unit
 _any_json = msgspec.json.Decoder()
 
 
@@ -58,13 +55,13 @@ class Clock:
 
 
 class Gateway:
-    def __init__(self, machine: Machine, next_sample: int | None, values: dict[str, str | bool]) -> None:
-        """`next_sample` and `values` are as they stood before a restart. `values` is kept up to date."""
-        self.machine, self.shape = machine, machine.samples
+    def __init__(self, machine: Machine, next_sample: int | None, units: Callable[[], Units] = tuple) -> None:
+        """`next_sample` is as it stood before a restart. `units` gives the bundle's."""
+        self.machine, self.shape, self.units = machine, machine.samples, units
         self.clocks: dict[str | None, Clock] = {}
         self.first_sample = 0 if next_sample is None else next_sample + 1  # the gap spoils an open pass
         self.partial: dict[int, dict[str, Frame]] = {}
-        self.values = values
+        self.plan: tuple[Any, ...] | None = None  # how the last frame's channels were calibrated
 
     def interrupt(self) -> None:
         """Messages were lost. Counting cannot show that, so start again after a gap."""
@@ -80,9 +77,9 @@ class Gateway:
         else:
             try:
                 frame = self._foreign_frame(payload, channel)
-            except frames.MALFORMED as error:
+            except Refusal:
                 self.interrupt()
-                raise Refusal("malformed_frame", f"{type(error).__name__}: {error}") from error
+                raise
         whole = frame if channel is None else self._joined(frame, channel)
         if whole and not whole.rate_hz:
             whole.rate_hz = self.machine.rate_hz
@@ -95,51 +92,32 @@ class Gateway:
             return event
         try:
             ahead = round((self._seconds(event.time) - clock.next_time) * clock.rate_hz)
-        except frames.MALFORMED as error:
-            raise Refusal("malformed_event", f"time: {error}") from error
+        except ValueError as error:
+            raise Refusal("malformed_event", f"`time` is {tags.shape(event.time)}, but {error}") from None
         return msgspec.structs.replace(event, sample=min(max(clock.next_sample + ahead, 0), 1 << 62))
-
-    def value_events(self, pattern: str, payload: bytes, retained: bool) -> list[Event]:
-        """The events that a change in a plain value stands for."""
-        found = []
-        for role, value in self.machine.values.items():
-            if value.topic != pattern:
-                continue
-            text = _plain_value(payload, value.key)
-            now = text if role == "tool" else text.casefold() in map(str.casefold, value.when)
-            before, self.values[role] = self.values.get(role), now
-            if now == before:
-                continue
-            if role == "tool":
-                if not topics.NAME.fullmatch(text):
-                    raise Refusal("malformed_value", f"{text[:200]!r} cannot name a tool")
-                if text != "UNAVAILABLE":  # MTConnect's word for no value
-                    found.append(Event(uuid.uuid4().hex, "tool_selected", tool=text))
-            elif (kind := EDGES[role][not now]) and not (retained and now):  # a retained yes began earlier
-                found.append(Event(uuid.uuid4().hex, kind))
-        return found
 
     def _foreign_frame(self, payload: bytes, channel: str | None) -> Frame:
         shape, counter, time = self.shape, None, None
         names = (channel,) if channel else shape.channels
         if shape.format == "raw":
-            payload = base64.b64decode(payload) if shape.base64 else payload
-            samples = self._unpacked(payload[shape.header_bytes :], len(names))
+            with _reading("the message", payload):
+                payload = _decoded(payload) if shape.base64 else payload
+                samples = self._unpacked(payload[shape.header_bytes :], len(names))
             if shape.counter_at is not None:
                 counter = int(np.frombuffer(payload, self._type(shape.counter_type), 1, shape.counter_at)[0])
         else:
-            document = frames.parse_json(payload, _any_json)
-            data = _at(document, shape.data)
-            if isinstance(data, dict):
-                names, samples = tuple(data), np.concatenate([self._array(row, 1) for row in data.values()])
-            else:
-                samples = self._array(data, len(names))
-            counter = int(_at(document, shape.counter)) if shape.counter else None
-            time = self._seconds(_at(document, shape.time)) if shape.time else None
-        if not samples.size or len(samples) != len(names) or not 0 <= (counter or 0) < 1 << 62:
-            raise ValueError(
-                "the frame is empty, has other channels than stated, or its counter is out of range"
-            )
+            with _reading("the message", payload, "must be JSON"):
+                document = frames.parse_json(payload, _any_json)
+            with _at(document, shape.data) as data:
+                names, samples = self._table(data, names)
+            if shape.counter:
+                with _at(document, shape.counter, "must be a whole number") as count:
+                    counter = int(tags.word(count) or "")
+            if shape.time:
+                with _at(document, shape.time) as stamp:
+                    time = self._seconds(stamp)
+        if not 0 <= (counter or 0) < 1 << 62:
+            raise Refusal("malformed_frame", f"the counter is {counter}, which is out of range")
         if counter is not None:
             return Frame(counter, names, samples)
         if channel not in self.clocks:
@@ -154,32 +132,70 @@ class Gateway:
             clock.next_sample, clock.next_time = other.next_sample, other.next_time
         return clock
 
+    def _table(self, data: Any, names: tuple[str, ...]) -> tuple[tuple[str, ...], np.ndarray]:
+        """Names, and channels x samples, from the usual ways to lay samples out in JSON."""
+        if isinstance(data, list) and data and all(isinstance(each, dict) for each in data):
+            data = {name: [each.get(name) for each in data] for name in list(data[0])[: frames.MOST_CHANNELS]}
+        if not isinstance(data, dict):
+            return names, self._array(data, len(names))
+        rows, arrays = {}, any(isinstance(each, list) for each in data.values())
+        for name, each in data.items():  # beside the channels there may be a time, a unit or a serial number
+            wanted = find_channels(names, (name,))
+            if wanted or isinstance(each, list | str) or not (arrays or names):
+                try:
+                    rows[name] = self._array(each, 1)[0]
+                except ValueError as error:
+                    if wanted:
+                        raise ValueError(f"its `{name[:40]}` is {tags.shape(each)}, and {error}") from None
+        listed = [len(row) for name, row in rows.items() if not isinstance(data[name], str)]
+        length = max(listed or map(len, rows.values()), default=0)
+        rows = {
+            name: row for name, row in rows.items() if len(row) == length or not isinstance(data[name], str)
+        }
+        if not 0 < len(rows) <= frames.MOST_CHANNELS or any(len(row) != length for row in rows.values()):
+            raise ValueError(f"must hold 1 to {frames.MOST_CHANNELS} channels of one length")
+        return tuple(rows), np.stack(list(rows.values()))
+
     def _array(self, data: Any, count: int) -> np.ndarray:
+        if not count:
+            raise ValueError("names no channels: list them as `channels` in the config")
         if isinstance(data, str):
-            return self._unpacked(base64.b64decode(data), count)
-        if isinstance(data[0], list):
+            return self._unpacked(_decoded(data), count)
+        data = data if isinstance(data, list) else [data]
+        nested = bool(data) and isinstance(data[0], list)
+        try:
             with np.errstate(over="ignore"):
-                table = np.array(data, np.float32).reshape(len(data), len(data[0]))
-            return table.T if self.shape.interleaved else table
-        return self._by_channel(frames.stack([data])[0], count)
+                table = np.array(data, np.float32) if nested else frames.stack([data])
+            if table.ndim != 2:
+                raise ValueError
+        except (ValueError, TypeError, OverflowError):
+            raise ValueError("must hold numbers, in lists of one length that are not empty") from None
+        if not nested:
+            return self._by_channel(table[0], count)
+        for fitting in (table.T, table) if self.shape.interleaved else (table, table.T):
+            if len(fitting) == count and fitting.size:
+                return fitting
+        raise ValueError(f"holds {len(table)} lists of {table.shape[1]}, and there are {count} channels")
 
     def _unpacked(self, data: bytes, count: int) -> np.ndarray:
+        kind = self._type(self.shape.type)
+        if len(data) % kind.itemsize:
+            raise ValueError(f"must hold whole {self.shape.type} samples")
         with np.errstate(all="ignore"):
-            return self._by_channel(
-                np.frombuffer(data, self._type(self.shape.type)).astype(np.float32), count
-            )
+            return self._by_channel(np.frombuffer(data, kind).astype(np.float32), count)
 
     def _by_channel(self, flat: np.ndarray, count: int) -> np.ndarray:
+        if not flat.size or flat.size % count:
+            raise ValueError(f"its {flat.size} samples cannot be shared between {count} channels")
         return flat.reshape(-1, count).T if self.shape.interleaved else flat.reshape(count, -1)
 
     def _type(self, name: str) -> np.dtype:
         return np.dtype(name).newbyteorder("<" if self.shape.byte_order == "little" else ">")
 
     def _seconds(self, time: Any) -> float:
-        if not isinstance(time, str):
-            return float(time) * SECONDS[self.shape.time_unit]
-        moment = msgspec.convert(time, datetime)
-        return moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp()
+        if (seconds := tags.seconds(time, SECONDS[self.shape.time_unit])) is None:
+            raise ValueError("must be a time")
+        return seconds
 
     def _joined(self, frame: Frame, channel: str) -> Frame | None:
         parts = self.partial.setdefault(frame.first_sample, {})
@@ -197,30 +213,54 @@ class Gateway:
 
     def _calibrated(self, frame: Frame) -> Frame:
         """With the model's names and units. Channels that the config does not mention pass through."""
-        rows = dict(zip(frame.channels, frame.samples, strict=True))
-        sources = {channel.source or name for name, channel in self.machine.channels.items()}
-        result = {
-            name: row for name, row in rows.items() if name not in sources | self.machine.channels.keys()
-        }
+        key = frame.channels, self.units()
+        if self.plan is None or self.plan[0] != key:
+            self.plan = key, *_calibration(self.machine.channels, *key)
+        _, frame.channels, rows, gains, offsets = self.plan
         with np.errstate(all="ignore"):
-            for name, channel in self.machine.channels.items():
-                if (row := rows.get(channel.source or name)) is not None:
-                    result[name] = (row * channel.gain + channel.offset) * channel.unit_factor()
-        frame.channels, frame.samples = tuple(result), np.array(list(result.values()), np.float32, ndmin=2)
+            frame.samples = frame.samples[rows] * gains + offsets
         return frame
 
 
-def _at(document: Any, path: str) -> Any:
-    for key in filter(None, path.split(".")):
-        document = document[int(key) if isinstance(document, list) else key]
-    return document
+def _calibration(
+    channels: dict[str, Channel], present: tuple[str, ...], units: Units
+) -> tuple[tuple[str, ...], list[int], np.ndarray, np.ndarray]:
+    """The names that a frame's channels get, which of its rows each is, and their gains and offsets."""
+    made: dict[str, tuple[int, float, float]] = {}
+    spoken_for: set[int] = set()
+    for name, channel in channels.items():
+        source = find_channels(present, (channel.source or name,)) or []
+        spoken_for.update(source, find_channels(present, (name,)) or [])
+        trained = find_channels(tuple(each for each, _ in units), (name,))
+        try:
+            factor = channel.unit_factor(units[trained[0]][1] if trained else None)
+        except ValueError as error:
+            raise Refusal("malformed_frame", f"channel {name}: {error}") from None
+        if source:
+            made[name] = (source[0], channel.gain * factor, channel.offset * factor)
+    made = {name: (row, 1.0, 0.0) for row, name in enumerate(present) if row not in spoken_for} | made
+    scales = np.array([each[1:] for each in made.values()], np.float32).reshape(-1, 2)
+    return tuple(made), [each[0] for each in made.values()], scales[:, :1], scales[:, 1:]
 
 
-def _plain_value(payload: bytes, key: str | None) -> str:
+@contextmanager
+def _reading(what: str, value: Any, must: str = "") -> Iterator[Any]:
+    """Turns a ValueError into a sentence that names the thing and its shape. `must` replaces its words."""
     try:
-        if len(payload) > events.MOST_BYTES:
-            raise ValueError(f"it is over {events.MOST_BYTES} bytes")
-        value = _at(events.parse_json(payload), key) if key else payload.decode().strip().strip('"')
-    except frames.MALFORMED as error:
-        raise Refusal("malformed_value", f"{type(error).__name__}: {error}") from error
-    return str(value).removesuffix(".0")
+        yield value
+    except (ValueError, RecursionError) as error:
+        shape = f"{len(value)} bytes" if isinstance(value, bytes) else tags.shape(value)
+        raise Refusal("malformed_frame", f"{what} is {shape}, but {must or error}") from None
+
+
+def _at(document: Any, key: str, must: str = "") -> AbstractContextManager[Any]:
+    for hit in mapper.find(document, key):
+        return _reading(f"`{key}`" if key else "the message", hit.value, must)
+    raise Refusal("malformed_frame", f"the message lacks `{key}`: it is {tags.shape(document)}")
+
+
+def _decoded(text: str | bytes) -> bytes:
+    try:
+        return base64.b64decode(text[:0].join(text.split()), validate=True)  # type: ignore[arg-type]
+    except ValueError:
+        raise ValueError("must be base64") from None

@@ -1,13 +1,12 @@
-"""From the broker's messages to steps: finished passes, what is said of tools, and refusals.
+"""From the messages of the broker and the feeds to steps: finished passes, what is said of tools, refusals.
 
 Its owner, the service or a capture, acts on the steps, commits, and then has it acknowledge their messages.
 """
 
-import hashlib
+import threading
 import time
-from collections import Counter, deque
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache, partial
 from typing import NamedTuple
 
@@ -18,13 +17,18 @@ from edgewear_runtime import events
 from edgewear_runtime.config import Config
 from edgewear_runtime.errors import Refusal
 from edgewear_runtime.events import Event, Notice
-from edgewear_runtime.mqtt.inbox import Inbox, Message
+from edgewear_runtime.mqtt.broker import Broker
+from edgewear_runtime.mqtt.inbox import Inbox, Message, Route
 from edgewear_runtime.mqtt.link import Link, Receipt
-from edgewear_runtime.passes.assembler import Assembler
 from edgewear_runtime.passes.steps import FoundPass, Need, ToolEvent
 from edgewear_runtime.passes.timeline import Progress
-from edgewear_runtime.sources.gateway import Gateway
+from edgewear_runtime.sources.controller import Batch, Followed
+from edgewear_runtime.sources.feed import Feed
+from edgewear_runtime.sources.feeds import open_feeds
+from edgewear_runtime.sources.mtconnect.roster import Roster
+from edgewear_runtime.sources.mtconnect.sink import Sink
 from edgewear_runtime.sources.routes import find_route, subscriptions
+from edgewear_runtime.sources.station import Station
 from edgewear_runtime.state.identity import instance_of
 from edgewear_runtime.state.store import Store
 
@@ -37,19 +41,6 @@ class Arrival(NamedTuple):
     step: FoundPass | ToolEvent | Notice | Refusal
     event: Event | None = None  # that its sender may want an answer to
     due_at: float = 0.0
-
-
-@dataclass
-class Station:
-    """One machine's way in."""
-
-    gateway: Gateway
-    assembler: Assembler
-    heard_at: float  # of its last frame
-    fleeting: bool  # its passes are announced at QoS 0, so the broker does not keep them through an outage
-    connection: int = 0
-    sessions_lost: int = 0
-    notices: deque[Message] = field(default_factory=deque)  # these wait for the events that came before them
 
 
 class Intake:
@@ -67,21 +58,55 @@ class Intake:
         self.next_tick = self.next_busy_tick = self.next_sweep = 0.0
 
         self.instance = instance_of(store, config.node)
-        self.link = Link(config.broker, f"edgewear-{self.instance}", self._receive, self.inbox.wake)
-        self.link.subscriptions = subscriptions(config, follows)
-        known = msgspec.json.decode(store.fact("session", "filters") or b"[]")
-        self.link.obsolete = [topic for topic in known if topic not in self.link.subscriptions]
-        store.put("session", "filters", msgspec.json.encode([*self.link.subscriptions, *self.link.obsolete]))
+        self.link = self._open_link(config.broker, follows) if config.broker else None
+        self.pockets: defaultdict[str, list[str]] = defaultdict(list)  # as they were at the start
+        for machine, tool in store.pockets():
+            self.pockets[machine].append(tool)
+        stored = {
+            name: msgspec.json.decode(each, type=Followed) for name, each in store.facts("tags").items()
+        }
+        roster = Roster(config, stored)
+        self.feeds = [] if follows else open_feeds(config, roster, stored)
+        self.sinks = {agent.url: Sink(agent, roster, store) for agent in config.mtconnect if agent.prefix}
+        self.sources: list[Feed | Sink] = [*self.feeds, *self.sinks.values()]
+        self.feed_refusals: deque[Arrival] = deque(maxlen=1000)
         for name, saved in store.facts("progress").items():
             progress = msgspec.json.decode(saved, type=Progress)
             if (progress.pending or progress.open) and config.machine(name):
                 self.stations[name] = self._new_station(name)
                 self.inbox.eager.add(name)
 
+    def _open_link(self, broker: Broker, follows: bool) -> Link:
+        link = Link(broker, f"edgewear-{self.instance}", self._receive, self.inbox.wake)
+        link.subscriptions = subscriptions(self.config, follows)
+        known = msgspec.json.decode(self.store.fact("session", "filters") or b"[]")
+        link.obsolete = [topic for topic in known if topic not in link.subscriptions]
+        self.store.put("session", "filters", msgspec.json.encode([*link.subscriptions, *link.obsolete]))
+        return link
+
+    def start(self) -> None:
+        if self.link:
+            self.link.start()
+        for feed in self.feeds:
+            feed.deliver = partial(self._deliver, feed)
+            feed.refuse = lambda url, refusal: self.feed_refusals.append(Arrival(url, refusal))
+            feed.start()
+
+    def stop_feeds(self) -> None:
+        for feed in self.feeds:
+            feed.stopping.set()
+
+    def stop(self) -> None:
+        self.stop_feeds()
+        if self.link:
+            self.link.stop()
+
     def arrivals(self, timeout_s: float = TICK_S) -> Iterator[Arrival]:
         """Wait for messages, and take them until there is something to commit. Then, what has timed out."""
         self.inbox.wait(min(timeout_s, BUSY_TICK_S) if self.inbox.eager else timeout_s)
         now = time.monotonic()
+        while self.feed_refusals:
+            yield self.feed_refusals.popleft()
         while messages := self.inbox.turn():
             for message in messages:
                 yield from self._take(message, message is messages[-1])
@@ -101,7 +126,7 @@ class Intake:
     def save(self, everything: bool = False) -> None:
         """Add the machines' progress to the store's transaction."""
         for name in self.stations if everything else self.touched:
-            self.store.put("progress", name, msgspec.json.encode(self.stations[name].assembler.progress()))
+            self.stations[name].save()
         self.touched.clear()
 
     def acknowledge(self) -> None:
@@ -109,7 +134,18 @@ class Intake:
         for sign in self.unsigned:
             sign()
         self.unsigned.clear()
-        self.link.acknowledge()
+        if self.link:
+            self.link.acknowledge()
+
+    def _deliver(self, feed: Feed, batches: Mapping[str, Batch]) -> None:
+        """On a feed's thread, which waits here so that it never runs ahead of the service."""
+        taken = threading.Semaphore(0)
+        for name, batch in batches.items():
+            payload = msgspec.msgpack.encode(batch)
+            self.inbox.put(Message(Route(name, "batch", ""), payload, time.monotonic(), done=taken.release))
+        for _ in batches:
+            while not (taken.acquire(timeout=TICK_S) or feed.stopping.is_set()):
+                continue
 
     def _receive(self, message: MQTTMessage, receipt: Receipt | None) -> None:
         """On the network thread."""
@@ -119,10 +155,12 @@ class Intake:
                 raise Refusal("unexpected_topic", topic)
             if len(payload) > self.config.limits.frame_mb * 1e6:
                 raise Refusal("message_too_large", topic)
-            if message.retain and route.kind != "value":
+            if message.retain and route.kind != "tags" and route.pattern != "Current":
                 raise Refusal("retained", topic)
             done = receipt.sign if receipt else None
-            self.inbox.put(Message(route, payload, message.timestamp, message.retain, done))
+            self.inbox.put(
+                Message(route, payload, message.timestamp, message.retain, done, again=message.dup)
+            )
         except (Refusal, UnicodeError) as error:
             self.turned_away[getattr(error, "kind", "bad_name")] += 1
             if receipt:
@@ -130,89 +168,80 @@ class Intake:
                 self.inbox.wake()
 
     def _take(self, message: Message, last: bool) -> Iterator[Arrival]:
-        name, kind, pattern, channel = message.route
+        name, kind, _, channel = message.route
+        if kind == "mtconnect":
+            yield from self._take_document(message)
+            return
         now, event, done = time.monotonic(), None, message.done
         try:
-            station = self.stations.get(name) or self._new_station(name)
+            station = self._station(name, message)
             if kind == "samples":
-                if message.after_loss or station.connection != self.link.connections:
-                    self._was_away(station)
                 frame = station.gateway.frame(message.payload, channel)
                 self._admit(name, station).heard_at = now
                 if frame:
                     station.assembler.add_frame(frame, now)
+            elif kind == "tags":
+                if name not in self.stations:
+                    station.vet_tags(message)
+                self._admit(name, station).add_tags(message, now)
+            elif kind == "batch":
+                self._admit(name, station).add_batch(
+                    msgspec.msgpack.decode(message.payload, type=Batch), message, now
+                )
             elif kind == "events":
                 event = events.decode(message.payload)
-                self._add_event(name, self._admit(name, station), event, now)
-                if event.type == "pass_start" and station.fleeting != (not done):
-                    station.fleeting = not done
-                    self.store.put("fleeting", name, b"1" * station.fleeting)
-            elif kind == "ledger":
+                self._admit(name, station).add_event(event, bool(done), now)
+            else:
                 self._admit(name, station).notices.append(message)
                 done = None
-            else:
-                found = station.gateway.value_events(pattern, message.payload, message.retained)
-                self._admit(name, station).assembler.changed = True
-                for each in found:
-                    station.assembler.add_event(each, now)
         except Refusal as refusal:
             yield Arrival(name, refusal, event)
-        # Frames that nothing waits for need only be looked at once a turn.
-        known = self.stations.get(name)
-        if known and (
-            last or known.notices or known.assembler.state.pending or known.assembler.detector.active
-        ):
+        # Frames that nothing waits for, and loads, need only be looked at once a turn.
+        if (known := self.stations.get(name)) and (known.has_news or (last and kind != "tags")):
             yield from self._advance(name, now, message.arrived)
         if done:
             self.unsigned.append(done)
 
-    def _was_away(self, station: Station) -> None:
-        events_kept = station.sessions_lost == self.link.sessions_lost and not station.fleeting
-        station.connection, station.sessions_lost = self.link.connections, self.link.sessions_lost
-        station.gateway.interrupt()
-        station.assembler.away(events_kept)
+    def _take_document(self, message: Message) -> Iterator[Arrival]:
+        """An MTConnect sink's, which may speak of several machines."""
+        url, now, refused = message.route.machine, time.monotonic(), list[Refusal]()
+        try:
+            for name, batch in self.sinks[url].read(message.route.pattern, message.payload, refused).items():
+                if self.config.machine(name):
+                    self._admit(name, self._station(name, message)).add_batch(batch, message, now)
+                    yield from self._advance(name, now, message.arrived)
+        except Refusal as refusal:
+            refused.append(refusal)
+        yield from (Arrival(url, refusal) for refusal in refused)
+        self.unsigned += [message.done] if message.done else []
 
-    def _add_event(self, name: str, station: Station, event: Event, now: float) -> None:
-        digest = hashlib.blake2b(msgspec.json.encode(event, order="sorted"), digest_size=8).digest()
-        if known := self.store.event(name, event.id):
-            if known[0] != digest:
-                raise Refusal("conflicting_event", f"event {event.id!r} came before with other content")
-            raise Refusal("repeated_event", f"event {event.id!r} came before")
-        if station.assembler.detector.finds_passes and event.type in events.ABOUT_A_PASS:
-            raise Refusal(
-                "unwanted_event", f"passes of this machine come from its {station.gateway.machine.passes.by}"
-            )
-        station.assembler.add_event(station.gateway.placed(event), now)
-        self.store.remember_event(name, event.id, digest)
+    def _station(self, name: str, message: Message) -> Station:
+        """Told first, if messages before this one may be missing."""
+        station, link = self.stations.get(name) or self._new_station(name), self.link
+        if link and (message.after_loss or station.connection != link.connections):
+            station.was_away(station.sessions_lost == link.sessions_lost, message.after_loss)
+            station.connection, station.sessions_lost = link.connections, link.sessions_lost
+        return station
 
     def _advance(self, name: str, now: float, due_at: float) -> Iterator[Arrival]:
         station = self.stations[name]
         assembler = station.assembler
-        for step in assembler.ready(now):
-            event = (
-                None
-                if isinstance(step, Refusal)
-                else step.event
-                if isinstance(step, ToolEvent)
-                else step.start
-            )
+        for step in station.steps(now):
+            event = step.start if isinstance(step, FoundPass) else getattr(step, "event", None)
             yield Arrival(name, step, event, due_at)
         while station.notices and not assembler.state.pending:
             message = station.notices.popleft()
             self.unsigned += [message.done] if message.done else []
             yield Arrival(name, events.decode_notice(message.payload))
-        if assembler.changed:
+        if station.must_save(now):
             self.touched.add(name)
         (self.inbox.eager.add if assembler.state.pending else self.inbox.eager.discard)(name)
 
     def _new_station(self, name: str) -> Station:
-        settings, now = self.config.machine(name), time.monotonic()
+        settings = self.config.machine(name)
         assert settings
-        saved = self.store.fact("progress", name)
-        progress = msgspec.json.decode(saved, type=Progress) if saved else Progress()
-        assembler = Assembler(progress, partial(self.need, name), settings.passes, self.config.limits, now)
-        gateway = Gateway(settings, progress.newest, progress.values)
-        return Station(gateway, assembler, now, bool(self.store.fact("fleeting", name)))
+        need = partial(self.need, name)
+        return Station(name, settings, self.config.limits, self.store, need, self.pockets.get(name, ()))
 
     def _admit(self, name: str, station: Station) -> Station:
         """Only a message that makes sense earns its machine a place."""

@@ -40,13 +40,11 @@ def read_log(
     time, refused, read = None, list[Refusal](), False
     signals: dict[str, set[str]] = defaultdict(set)
     for line, name, stamp, raw in rows:
-        try:
-            time = time if tags.missing(stamp) else tags.seconds(stamp)
-            if time is not None:
-                yield Reading(name, time, tags.tidy(raw, signals[name], refused))
-                read = True
-        except ValueError as error:
-            refused.append(Refusal("malformed_value", f"`time` is {tags.shape(stamp)}, but {error}"))
+        given = tags.time_of(stamp, refused)
+        time = time if given is None else given
+        if time is not None and not refused:
+            yield Reading(name, time, tags.tidy(raw, signals[name], refused))
+            read = True
         while refused:
             refuse(Refusal(refused[0].kind, f"line {line}: {refused.pop(0)}"))
     if not read:
@@ -85,7 +83,7 @@ def _device(path: Path, machine: str | None) -> devices.Device:
 
 def _adapter_rows(lines: Iterator[str], device: devices.Device) -> Iterator[Row]:
     """Lines of time|key|value|key|value. An adapter's key is an item's source, name or id."""
-    known = {}
+    known: dict[str, str] = {}
     for tag, item in device.items.items():
         for key in filter(None, (item.get("id"), item.get("name"), (item.findtext("Source") or "").strip())):
             known |= {prefix + key: tag for prefix in ("", *(f"{name}:" for name in device.names))}

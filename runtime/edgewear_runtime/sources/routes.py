@@ -7,6 +7,8 @@ from edgewear_runtime.errors import Refusal
 from edgewear_runtime.mqtt import topics
 from edgewear_runtime.mqtt.inbox import Route
 
+DOCUMENTS = ("Current", "Sample")  # of an MTConnect agent's sink: the level between its prefix and a device
+
 
 def _carried(machine: Machine, follows: bool) -> dict[str, str]:
     return machine.topics() | ({topics.ledger("{machine}"): "ledger"} if follows else {})
@@ -19,6 +21,8 @@ def subscriptions(config: Config, follows: bool = False) -> dict[str, int]:
         for pattern, kind in _carried(machine, follows).items():
             topic = pattern.replace("{channel}", "+").replace("{machine}", "+" if is_pattern(name) else name)
             filters[topic] = 0 if kind == "samples" else 1
+    for agent in () if follows else config.mtconnect:
+        filters |= {f"{agent.prefix}/{kind}/+": 1 for kind in DOCUMENTS if agent.prefix}
     wildcards = [topic for topic in filters if "+" in topic]
     # A broker may send a message once for each filter that it fits.
     return {
@@ -39,4 +43,8 @@ def find_route(config: Config, topic: str, follows: bool = False) -> Route | Non
                 if not topics.NAME.fullmatch(name):
                     raise Refusal("bad_name", f"{name[:200]!r} cannot name a machine")
                 return Route(name, kind, pattern, channel)
+    prefix, kind, _ = ["", "", *topic.rsplit("/", 2)][-3:]
+    for agent in () if follows else config.mtconnect:
+        if agent.prefix == prefix and kind in DOCUMENTS:
+            return Route(agent.url, "mtconnect", kind)
     return None

@@ -160,6 +160,14 @@ def seconds(value: Any, unit_s: float = 1.0) -> float | None:
     return count
 
 
+def time_of(stamp: Any, refused: list[Refusal]) -> float | None:
+    try:
+        return None if stamp is None else seconds(stamp)
+    except ValueError as error:
+        refused.append(Refusal("malformed_value", f"`time` is {shape(stamp)}, but {error}"))
+        return None
+
+
 def _execution(value: Any) -> str | None:
     if (text := word(value)) and (meaning := EXECUTION.get(text.lower().replace(" ", "_"))):
         return meaning

@@ -7,16 +7,19 @@ IN_FLIGHT = 20  # paho's own queue has no bound in bytes, so it is never given m
 
 
 class Outbox:
-    def __init__(self, store: Store, link: Link) -> None:
+    def __init__(self, store: Store, link: Link | None) -> None:
         self.store, self.link = store, link
         self.sent_until = self.dropped = 0
         self.in_flight: dict[int, int] = {}  # serials by message id; paho sends them again after an outage
 
     def put(self, topic: str, payload: bytes, retain: bool = False) -> None:
-        self.dropped += self.store.enqueue(topic, payload, retain)
+        if self.link:  # with no broker, nothing would ever take it out
+            self.dropped += self.store.enqueue(topic, payload, retain)
 
     def commit(self) -> bool:
         """Commit the store, and only then publish. False while the disk refuses."""
+        if not self.link:
+            return self.store.commit()
         while self.link.delivered:
             if serial := self.in_flight.pop(self.link.delivered.popleft(), None):
                 self.store.dequeue(serial)

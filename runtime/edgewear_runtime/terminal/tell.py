@@ -25,7 +25,7 @@ def tell(config: Config, machine: str, event: Event, timeout_s: float = 5.0) -> 
     except Refusal as refusal:
         raise InputError(str(refusal)) from refusal
     heard: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-    with config.broker.session(
+    with config.needs_broker().session(
         [topics.replies(machine)], lambda message: heard.put(bytes(message.payload))
     ) as client:
         sent = client.publish(pattern.replace("{machine}", machine), payload, qos=1)
@@ -36,7 +36,7 @@ def tell(config: Config, machine: str, event: Event, timeout_s: float = 5.0) -> 
                 if reply.id == event.id:
                     answer, deadline = reply, time.monotonic() + SERVICE_S * bool(reply.by)
         if sent.rc or not (answer or sent.is_published()):
-            raise InputError(f"{config.broker.url}: the broker did not take the event")
+            raise InputError(f"{config.needs_broker().url}: the broker did not take the event")
     if answer and not answer.accepted:
         raise InputError(f"refused: {answer.reason}")
     return answer

@@ -15,7 +15,7 @@ from edgewear.bundle import load_bundle
 from edgewear.errors import InputError
 from edgewear.estimator import Estimator
 from edgewear.sensing import Cut
-from edgewear.signals.recording import same_rate
+from edgewear.signals.recording import find_channels, same_rate
 from edgewear.signals.window import Window
 from edgewear_runtime.config import Config, Machine, Pocket
 from edgewear_runtime.passes.steps import Need
@@ -79,7 +79,13 @@ def _load(path: str, backend_name: str, cache_dir: str | None) -> Serving:
     noise = np.sin(np.arange(len(sensing.channels) * 256) ** 2.0).reshape(-1, 256)
     estimator.after_pass(estimator.new_life(), Cut(sensing.observe_window(noise, 256)))
     log.info("bundle %s (%s) runs on %s: %s", bundle.id, path, backend.name, backend.why)
-    need = Need(sensing.channels, sensing.rate_hz, Window.parse(sensing.window), bundle.spec.levels)
+    need = Need(
+        sensing.channels,
+        sensing.rate_hz,
+        Window.parse(sensing.window),
+        bundle.spec.levels,
+        units=sensing.units,
+    )
     return Serving(
         estimator, backend.name, need, hashlib.sha256(msgspec.json.encode(sensing.identity())).hexdigest()[:8]
     )
@@ -96,7 +102,15 @@ def _check_fit(name: str, machine: Machine, path: str, model: Serving) -> None:
             f"{path}: holds no levels, since its training recordings showed no idle stretches; "
             f"set passes.channel and passes.on for machine {name!r}"
         )
+    for trained, unit in need.units:
+        for row in find_channels(tuple(machine.channels), (trained,)) or ():
+            try:
+                list(machine.channels.values())[row].unit_factor(unit)
+            except ValueError as error:
+                raise InputError(f"{path}: channel {trained!r} of machine {name!r}: {error}") from error
     if machine.samples.channels:
-        present = {channel.casefold() for channel in (*machine.samples.channels, *machine.channels)}
-        if missing := [channel for channel in need.channels or () if channel.casefold() not in present]:
+        lists = (machine.samples.channels, tuple(machine.channels))
+        if missing := [
+            c for c in need.channels or () if not any(find_channels(each, (c,)) for each in lists)
+        ]:
             raise InputError(f"{path}: needs channel {missing[0]!r}, which machine {name!r} does not list")

@@ -108,7 +108,7 @@ def test_an_idle_machine_is_doubted_only_if_it_had_time_for_a_part(away_s, outag
     uses = Uses()
     play(IDLE, *part(10), uses=uses)
     uses.away()
-    found = play((66 + away_s, {"execution": "READY"}), *part(1000), uses=uses)
+    found = play((66 + away_s, {"execution": "READY", "tool": 2}), *part(1000), uses=uses)
     assert [(p.outages, p.reasons) for p in found] == [(outages, ())] * 2
 
 

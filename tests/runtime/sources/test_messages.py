@@ -33,7 +33,7 @@ def config(tmp_path):
 
 @pytest.fixture
 def gateway(config):
-    return lambda text: Gateway(config(f"[machines.m]\nrate_hz = 1000\n{text}").machines["m"], None, {})
+    return lambda text: Gateway(config(f"[machines.m]\nrate_hz = 1000\n{text}").machines["m"], None)
 
 
 def test_the_binary_layout_is_the_documented_one():
@@ -153,25 +153,6 @@ def test_timestamps_show_jitter_gaps_repeats_and_jumps(gateway):
     assert [first for first, _ in placed[:7]] == [0, 100, 200, 200, 400, 300, 500]
     assert [index for index, (_, fault) in enumerate(placed) if fault] == [7, 9]
     assert way_in.placed(events.Event("a", "pass_end", time=1150)).sample == placed[-1][0] + 50
-
-
-def test_mtconnect_values(gateway):
-    way_in = gateway(
-        "values.tool = {topic = 't', key = 'result'}\nvalues.cutting = {topic = 'e', key = 'result', "
-        "when = ['ACTIVE', 'FEED_HOLD']}\n"
-        "values.feed_hold = {topic = 'e', key = 'result', when = ['FEED_HOLD']}"
-    )
-
-    def hear(topic, result, retained=False):
-        return [
-            e.tool or e.type
-            for e in way_in.value_events(topic, json.dumps({"result": result}).encode(), retained)
-        ]
-
-    assert [hear("t", 7, True), hear("t", "7"), hear("t", "UNAVAILABLE")] == [["7"], [], []]
-    assert "pass_start" not in hear("e", "ACTIVE", retained=True)
-    heard = [hear("e", state) for state in ("READY", "ACTIVE", "FEED_HOLD", "ACTIVE")]
-    assert heard == [["pass_end"], ["pass_start"], ["feed_hold"], ["feed_resume"]]
 
 
 def test_routes(config):

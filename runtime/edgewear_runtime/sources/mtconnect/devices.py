@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
@@ -12,6 +12,7 @@ from edgewear_runtime.passes.steady import LOAD, SPEED
 
 MOST_BYTES = 16 << 20  # of one document
 MOST_NESTING = 64
+NOT_XML = bytes(code for code in range(32) if code not in b"\t\n\r")
 PATH_TAGS = {  # each tag's types and subtypes, best first
     "execution": ["EXECUTION"],
     "tool": ["TOOL_NUMBER", "TOOL_ID", "TOOL_ASSET_ID"],
@@ -32,7 +33,8 @@ class Device:
 
     machine: str
     names: tuple[str, ...]  # the agent's name for it, and its uuid
-    items: dict[str, Element] = field(default_factory=dict)  # by our tag
+    suffix: str  # that tells its paths apart
+    items: dict[str, Element]  # by our tag
 
 
 class _Builder(ElementTree.TreeBuilder):
@@ -57,14 +59,13 @@ class _Builder(ElementTree.TreeBuilder):
 def parse_xml(document: bytes) -> Element:
     if len(document) > MOST_BYTES:
         raise Refusal("message_too_large", f"the document is over the limit of {MOST_BYTES >> 20} MB")
+    # Agents pass a program's comments on as they are, which must not cost the whole document.
+    text = document.translate(None, NOT_XML).decode("utf-8-sig", "replace")
     try:
-        return ElementTree.fromstring(document, ElementTree.XMLParser(target=_Builder()))
+        return ElementTree.fromstring(text, ElementTree.XMLParser(target=_Builder()))
     except ElementTree.ParseError as error:
-        raise Refusal(
-            "malformed_document", f"it is not well-formed XML, at line {error.position[0]}"
-        ) from None
-    except (LookupError, ValueError):
-        raise Refusal("malformed_document", "the XML is in an encoding that cannot be read") from None
+        line = error.position[0]
+        raise Refusal("malformed_document", f"it is not well-formed XML, at line {line}") from None
 
 
 def find_devices(probe: Element) -> list[Device]:
@@ -86,13 +87,13 @@ def find_devices(probe: Element) -> list[Device]:
             if names and ("tool" in items or "execution" in items):
                 suffix = "" if path is device else f"-{paths.index(path) + 1}"
                 name = re.sub(r"[/+#\x00-\x1f\x7f-\x9f]", "_", names[0])[:120] + suffix
-                found.append(Device(name, names, items | signals))
+                found.append(Device(name, names, suffix, items | signals))
     return found
 
 
 def _signals(device: Element) -> Iterator[tuple[str, Element]]:
     """Loads and speeds, as spindle_load, spindle_rpm, spindle2_load, x_load and so on."""
-    spindles, taken = 0, set()
+    spindles, taken = 0, set[str]()
     for part in device.iter():
         if part.tag not in ("Linear", "Rotary", "Spindle"):
             continue

@@ -1,0 +1,173 @@
+"""One machine's way in: its frames, events and tags go in, and its steps come out in order."""
+
+import hashlib
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+
+import msgspec
+
+from edgewear_runtime import events
+from edgewear_runtime.config import Limits, Machine
+from edgewear_runtime.errors import Refusal
+from edgewear_runtime.events import Event
+from edgewear_runtime.mqtt.inbox import Message
+from edgewear_runtime.passes.assembler import Assembler, Step
+from edgewear_runtime.passes.steps import FoundPass, Need
+from edgewear_runtime.passes.timeline import Progress
+from edgewear_runtime.passes.uses import CHANGING, NO_TOOL
+from edgewear_runtime.sources import mapper, tags
+from edgewear_runtime.sources.controller import Batch, Controller, Followed
+from edgewear_runtime.sources.gateway import Gateway
+from edgewear_runtime.sources.switches import Switches
+from edgewear_runtime.state.store import Store
+
+SAVE_S = 10.0  # loads alone are stored this often; a change of tool or execution is stored at once
+ANNOUNCED_S = 3600.0  # after a pass from elsewhere, tags make none, or each cut would count twice
+
+
+class Station:
+    def __init__(
+        self,
+        name: str,
+        settings: Machine,
+        limits: Limits,
+        store: Store,
+        need: Callable[[str], Need],
+        pockets: Iterable[str],
+    ) -> None:
+        """`pockets` are the machine's tools so far."""
+        self.name, self.settings, self.store, self.most_tools = name, settings, store, limits.tools
+        self.heard_at = self.saved_at = time.monotonic()
+        progress = msgspec.json.decode(store.fact("progress", name) or b"{}", type=Progress)
+        followed = msgspec.json.decode(store.fact("tags", name) or b"{}", type=Followed)
+        self.assembler = Assembler(progress, need, settings.passes, limits, self.heard_at)
+        self.gateway = Gateway(settings, progress.newest, lambda: need(progress.program.tool).units)
+        self.switches = Switches(settings.values, progress.values)
+        self.controller = Controller(settings, followed)
+        self.pockets = {*pockets, *settings.tools}
+        self.found: list[Step] = []  # in tags
+        self.notices: deque[Message] = deque()  # these wait for the events that came before them
+        # Its passes are announced at QoS 0, so the broker does not keep them through an outage.
+        self.fleeting = bool(store.fact("fleeting", name))
+        self.connection = self.sessions_lost = 0
+        self.unsaved = False  # tags have come since the last save
+
+    def was_away(self, session_kept: bool, dropped: bool) -> None:
+        """The connection to the broker is a new one, or messages were `dropped` from the inbox."""
+        self.gateway.interrupt()
+        self.assembler.away(session_kept and not self.fleeting)
+        if self.controller.state.over_mqtt and (
+            dropped or not (session_kept and self.controller.state.queued)
+        ):
+            self.controller.uses.away()
+
+    def add_event(self, event: Event, acknowledged: bool, now: float) -> None:
+        digest = hashlib.blake2b(msgspec.json.encode(event, order="sorted"), digest_size=8).digest()
+        if known := self.store.event(self.name, event.id):
+            if known[0] != digest:
+                raise Refusal("conflicting_event", f"event {event.id!r} came before with other content")
+            raise Refusal("repeated_event", f"event {event.id!r} came before")
+        if self.assembler.detector.finds_passes and event.type in (*events.ABOUT_A_PASS, "pass"):
+            raise Refusal("unwanted_event", f"passes of this machine come from its {self.settings.passes.by}")
+        self.assembler.add_event(self._respelt(self.gateway.placed(event)), now)
+        self.store.remember_event(self.name, event.id, digest)
+        if event.type == "pass_start" and self.fleeting == acknowledged:
+            self.fleeting = not acknowledged
+            self.store.put("fleeting", self.name, b"1" * self.fleeting)
+
+    @property
+    def has_news(self) -> bool:
+        """Whether `steps` may have something to give, or `save` something pressing."""
+        assembler = self.assembler
+        waits = assembler.state.pending or assembler.detector.active or assembler.changed
+        return bool(self.found or self.notices or self.controller.pressing or waits)
+
+    def vet_tags(self, message: Message) -> None:
+        """Refusal if a new machine's first message is not even JSON where it must be."""
+        topic = message.route.pattern
+        if (
+            topic == self.controller.topic
+            and topic not in self.controller.mapper.by_topic | self.switches.mapper.by_topic
+        ):
+            mapper.document(message.payload)
+
+    def add_tags(self, message: Message, now: float) -> None:
+        topic, refused, state = message.route.pattern, list[Refusal](), self.controller.state
+        if topic in self.switches.mapper.by_topic:
+            self.assembler.changed = True
+            for event in self.switches.events(topic, message.payload, message.retained, refused):
+                self.assembler.add_event(self._respelt(event), now)
+        if self.controller.hears(topic):
+            arrived, again = time.time() - now + message.arrived, message.again or message.retained
+            self._follow(self.controller.message(topic, message.payload, arrived, again, refused), now)
+            state.over_mqtt, state.queued = True, bool(message.done)
+        self.found += refused
+
+    def add_batch(self, batch: Batch, message: Message, now: float) -> None:
+        self._follow(self.controller.batch(batch, refused := list[Refusal]()), now)
+        self.controller.state.over_mqtt = message.route.kind == "mtconnect"
+        self.controller.state.queued = bool(message.done)
+        self.found += refused
+
+    def steps(self, now: float) -> Iterator[Step]:
+        """Outages are counted both in the samples and in the tags, and a step carries their sum."""
+        found, self.found = self.found, []
+        for step in self.assembler.ready(now):
+            if isinstance(step, FoundPass):
+                if not self.switches.review(step):
+                    continue
+                self.controller.state.announced_at = time.time()
+            if not isinstance(step, Refusal):
+                step.outages += self.controller.uses.outages
+            yield step
+        for step in found:
+            if isinstance(step, FoundPass):
+                step.outages += self.assembler.state.unseen.count
+            yield step
+
+    def must_save(self, now: float) -> bool:
+        late = self.unsaved and now > self.saved_at + SAVE_S
+        return late or self.assembler.changed or self.controller.pressing
+
+    def save(self) -> None:
+        self.store.put("progress", self.name, msgspec.json.encode(self.assembler.progress()))
+        if self.unsaved:
+            self.store.put("tags", self.name, msgspec.json.encode(self.controller.state))
+        self.saved_at, self.unsaved, self.controller.pressing = time.monotonic(), False, False
+
+    def _follow(self, passes: Iterable[FoundPass], now: float) -> None:
+        said = self.controller.uses.said
+        before = said.get("tool")
+        for found in passes:
+            if not (self._announces() or self.store.event(self.name, found.start.id)):
+                self.store.remember_event(self.name, found.start.id, b"")  # a source may give its past again
+                found.tool, self.controller.pressing = self._pocket(found.tool), True
+                self.found.append(found)
+        if (tool := said.get("tool")) not in (
+            before,
+            NO_TOOL,
+            CHANGING,
+        ) and not self.settings.passes.tool_channel:
+            self.assembler.state.program.selected = self._pocket(str(tool))
+        self.heard_at, self.unsaved = now, True
+
+    def _announces(self) -> bool:
+        """Whether its passes come from events or from its samples."""
+        state = self.assembler.state
+        by_config = self.assembler.detector.finds_passes or "cutting" in self.settings.values
+        return bool(by_config or state.open or time.time() < self.controller.state.announced_at + ANNOUNCED_S)
+
+    def _respelt(self, event: Event) -> Event:
+        if event.tool is None or event.tool in self.pockets:
+            return event
+        return msgspec.structs.replace(event, tool=self._pocket(event.tool))
+
+    def _pocket(self, tool: str) -> str:
+        """7, "07" and "7.000000" are one pocket, which keeps the spelling that it has."""
+        if tool not in self.pockets:
+            plain = tags.word(tool)
+            tool = next((each for each in sorted(self.pockets) if plain and tags.word(each) == plain), tool)
+            if len(self.pockets) < self.most_tools:
+                self.pockets.add(tool)
+        return tool
