@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numba.core.event
 import numba.extending
 from llvmlite import ir
 
@@ -16,6 +17,9 @@ if (blas := "scipy.linalg.cython_blas") not in sys.modules:
         importlib.import_module("numba.np.arraymath")
     finally:
         del sys.modules[blas]
+
+COMPILER = numba.core.event.TimingListener()  # `done` once a kernel was not found in the cache
+numba.core.event.register("numba:compile", COMPILER)
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -12,3 +12,4 @@ SPECTRUM = (
 BANDS = tuple(f"band_{i}" for i in range(8))
 NAMES = TIME + SHAPE + SPECTRUM + BANDS
 STREAMED = frozenset(NAMES) - {"median", *SPECTRUM}  # the others need all the samples at once
+DEFAULT = ("mean_abs", "variance", "kurtosis", "band_1", "band_3", "band_6")  # of the default model

@@ -17,13 +17,19 @@ if TYPE_CHECKING:
 
 @click.command(cls=Command, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(edgewear.__version__)
-@click.option("--bundle", metavar="FILE", help="Serves every machine and pocket that has none of its own.")
+@click.option("--bundle", metavar="FILE", help="Serves every pocket that has none of its own. Optional.")
 @click.option("--state-dir", metavar="DIR", help="By default $STATE_DIRECTORY.")
 @click.option(
     "--cache-dir", metavar="DIR", help="For compiled kernels and engines; by default $CACHE_DIRECTORY."
 )
 @click.option("--backend", metavar="NAME", help="auto (the default), onnxruntime or tensorrt.")
 @click.option("--limit-um", type=POSITIVE, help="In place of the bundle's limit.")
+@click.option(
+    "--risk",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    metavar="P",
+    help="The share of lives that may end before `replace` shows; 0.1 by default.",
+)
 @click.option("--node", metavar="NAME", help="This service's name in topics; by default the host's name.")
 @click.option("--mtconnect", metavar="URL", multiple=True, help="Read this MTConnect agent; may be repeated.")
 @click.option("--sparkplug", metavar="GROUP", help="Also be a Sparkplug B edge node in this group.")
@@ -99,14 +105,12 @@ def _serve(read_config: Callable[[], "Config"]) -> None:
     logging.getLogger("edgewear").setLevel(logging.INFO)
     config = read_config()
 
-    from numba.core.event import TimingListener, install_listener
-
     from edgewear_runtime.service import Service
 
-    with install_listener("numba:compile", compiling := TimingListener()):
-        service = Service(config, read_config)
-    # The compiler never gives back its 35 MB. Now that the kernels are cached, start again without it.
-    if compiling.done and not os.environ.get("EDGEWEAR_COMPILED"):
+    service = Service(config, read_config)
+    # Numba's compiler never gives back its 35 MB. Now that the kernels are cached, start again without it.
+    compiling = sys.modules.get("edgewear.features.compiling")  # which only waveforms need
+    if compiling and compiling.COMPILER.done and not os.environ.get("EDGEWEAR_COMPILED"):
         service.store.close()
         os.execve(
             sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | {"EDGEWEAR_COMPILED": "1"}

@@ -191,6 +191,10 @@ class Passes(Table):
 class Pocket(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     bundle: str | None = None
     limit_um: Positive | None = None
+    # The life that the shop allows a tool with no bundle. It ends with the first of these.
+    planned_passes: Count | None = None
+    planned_parts: Count | None = None
+    planned_minutes: Positive | None = None  # of cutting
 
 
 class Machine(Table):
@@ -282,6 +286,7 @@ class Config(Table):
     mtconnect: tuple[Agent, ...] = ()
     bundle: str | None = None
     limit_um: Positive | None = None
+    risk: Annotated[float, Meta(gt=0, lt=1)] | None = None  # share of lives that may end before `replace`
     node: str = field(default_factory=socket.gethostname)
     state_dir: str | None = None
     cache_dir: str | None = None
@@ -336,7 +341,8 @@ class Config(Table):
     def pocket(self, machine: Machine, tool: str | None) -> Pocket:
         """A pocket's settings, filled in from its machine's and then from the top level."""
         own = machine.tools.get(tool or "") or Pocket()
-        return Pocket(
+        return msgspec.structs.replace(
+            own,
             bundle=own.bundle or machine.bundle or self.bundle,
             limit_um=own.limit_um or machine.limit_um or self.limit_um,
         )

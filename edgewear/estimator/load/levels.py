@@ -13,11 +13,10 @@ from edgewear.signals.names import split_unit
 Loads = dict[str, float]
 Terms = list[tuple[str, float]]  # the values that make a level, each with the weight of its log
 
-# The first group that a channel has is used. Each feature has the power that makes it an amplitude.
-AMPLITUDES: tuple[dict[str, float], ...] = (
-    {"rms": 1, "variance": 0.5}, {"mean_abs": 1}, {"root_amplitude": 1}, {"range": 1}, {"max": 1},
-    {"energy": 0.5}, {"median": 1},
-)  # fmt: skip
+# A channel's level is the mean of its size and its swing, each by the first of these features that it has.
+# The number is the power that makes a feature an amplitude.
+SIZES = {"mean_abs": 1, "rms": 1, "root_amplitude": 1, "energy": 0.5, "median": 1, "max": 1}
+SWINGS = {"variance": 0.5, "range": 1}
 MOST_SIGNALS = 32
 FLAT = 1e-30  # stands for an amplitude of zero
 LEAST_PERCENT = 2.0  # controllers round to whole percent, so less is noise
@@ -68,18 +67,16 @@ def _signals(names: tuple[str, ...]) -> dict[str, tuple[Terms, float]]:
     channels: dict[str, dict[str, str]] = {}
     for name in names:
         bare = split_unit(name)[0]
-        channel, feature = found.groups() if (found := _FEATURE.fullmatch(bare)) else (bare, "rms")
+        channel, feature = named.groups() if (named := _FEATURE.fullmatch(bare)) else (bare, "rms")
         channels.setdefault(split_unit(channel)[0], {})[feature] = name
     if any(map(_SPINDLE.fullmatch, channels)):  # axes mostly show the weight that they carry
         channels = {channel: has for channel, has in channels.items() if not _AXIS.fullmatch(channel)}
     signals = {}
     for channel, has in list(channels.items())[:MOST_SIGNALS]:
-        if powers := next((group for group in AMPLITUDES if group.keys() & has), None):
-            used = [feature for feature in powers if feature in has]
-            if in_percent(channel):
-                signals[channel] = [(has[used[0]], powers[used[0]])], LEAST_PERCENT
-            else:
-                signals[channel] = [(has[feature], powers[feature] / len(used)) for feature in used], FLAT
+        found = [[(has[name], kind[name]) for name in kind if name in has] for kind in (SIZES, SWINGS)]
+        if terms := [each[0] for each in found if each]:
+            terms, least = (terms[:1], LEAST_PERCENT) if in_percent(channel) else (terms, FLAT)
+            signals[channel] = [(name, power / len(terms)) for name, power in terms], least
     return signals
 
 

@@ -37,9 +37,12 @@ def check(config: Config) -> Iterator[tuple[str, bool, str]]:
 
 
 def _bundles(config: Config) -> str:
-    return "; ".join(
-        f"{path} ({model.estimator.model_id}) passes its self-test on {model.backend}"
-        for path, model in Bundles(config).by_path.items()
+    return (
+        "; ".join(
+            f"{path} ({model.estimator.model_id}) passes its self-test on {model.backend}"
+            for path, model in Bundles(config).by_path.items()
+        )
+        or "none, so the advice rests on counts and load"
     )
 
 

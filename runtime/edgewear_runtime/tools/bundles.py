@@ -10,15 +10,17 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from edgewear.backends import open_backend
 from edgewear.bundle import load_bundle
 from edgewear.errors import InputError
 from edgewear.estimator import Estimator
-from edgewear.sensing import Cut
+from edgewear.estimator.idling import sense
+from edgewear.features.names import DEFAULT
+from edgewear.sensing import Cut, Observation, Sensing
+from edgewear.sensing.values import OWN, needed_columns, observe_values
 from edgewear.signals.recording import find_channels, same_rate
 from edgewear.signals.window import Window
-from edgewear_runtime.config import Config, Machine, Pocket
-from edgewear_runtime.passes.steps import Need
+from edgewear_runtime.config import Config, Machine, Pocket, Samples
+from edgewear_runtime.passes.steps import FoundPass, Need
 
 FAR_LIMIT = 1.25  # times the greatest wear in training
 log = logging.getLogger("edgewear")
@@ -30,6 +32,32 @@ class Serving:
     backend: str
     need: Need
     sensing_id: str  # equal for models that measure a pass alike
+
+    def measure(self, step: FoundPass, cut: Cut) -> tuple[Cut, str]:
+        """The cut with what its waveform shows, and the id of how that was measured."""
+        assert step.window is not None
+        if OWN in self.estimator.spec.sensing.features:  # a shop's own values, which no waveform gives
+            return replace(cut, reasons=(*cut.reasons, "wrong_channels")), self.sensing_id
+        seen, more = sense(self.estimator.spec, step.window, step.length)
+        return replace(
+            cut, observation=seen, reasons=tuple(dict.fromkeys(cut.reasons + more))
+        ), self.sensing_id
+
+    def readable(self, cut: Cut, its_sensing_id: str) -> Cut:
+        """A stored cut, as this model can read it. Named values suit any model that finds its own in them."""
+        sensing = self.estimator.spec.sensing
+        if its_sensing_id == self.sensing_id or (not its_sensing_id and cut.values is None):
+            return cut
+        if its_sensing_id:
+            return replace(cut, observation=None, reasons=("other_bundle",))
+        if sensing.segment:
+            return replace(cut, reasons=(*cut.reasons, "wrong_channels"))
+        seen, more = observe_values(sensing, cut.values or {})
+        return replace(cut, observation=seen, reasons=cut.reasons + more)
+
+
+def sensing_id(sensing: Sensing) -> str:
+    return hashlib.sha256(msgspec.json.encode(sensing.identity())).hexdigest()[:8]
 
 
 class Bundles:
@@ -43,12 +71,13 @@ class Bundles:
         for name, machine in config.machines.items():
             pockets = [config.pocket(machine, tool) for tool in (None, *machine.tools)]
             if not any(pocket.bundle for pocket in pockets):
-                raise InputError(f"machine {name!r} has no bundle: give --bundle, or `bundle` in the config")
+                _check_unmodelled(name, machine)
             for pocket in pockets:
                 if pocket.bundle:
                     self._add(pocket, pocket.bundle)
                     _check_fit(name, machine, pocket.bundle, self.by_path[pocket.bundle])
         unread = min((model.need.window.of(0).start for model in self.by_path.values()), default=0)
+        unread *= all(config.pocket(machine, None).bundle for machine in config.machines.values())
         for pocket, model in self.by_pocket.items():
             self.by_pocket[pocket] = replace(model, need=replace(model.need, unread=unread))
 
@@ -72,12 +101,13 @@ class Bundles:
 
 
 def _load(path: str, backend_name: str, cache_dir: str | None) -> Serving:
+    from edgewear.backends import open_backend  # a service with no bundle never needs onnxruntime
+
     bundle = load_bundle(path)
     backend = open_backend(bundle, backend_name, Path(cache_dir) if cache_dir else None)
     estimator, sensing = Estimator(bundle.spec, backend.run, bundle.id), bundle.spec.sensing
-    # Compile the kernels now: done on the first pass, it would hold up every machine.
-    noise = np.sin(np.arange(len(sensing.channels) * 256) ** 2.0).reshape(-1, 256)
-    estimator.after_pass(estimator.new_life(), Cut(sensing.observe_window(noise, 256)))
+    seen = observe_values(sensing, dict.fromkeys(needed_columns(sensing), 1.0))[0]
+    estimator.after_pass(estimator.new_life(), Cut(seen if OWN in sensing.features else _warm_up(sensing)))
     log.info("bundle %s (%s) runs on %s: %s", bundle.id, path, backend.name, backend.why)
     need = Need(
         sensing.channels,
@@ -86,9 +116,27 @@ def _load(path: str, backend_name: str, cache_dir: str | None) -> Serving:
         bundle.spec.levels,
         units=sensing.units,
     )
-    return Serving(
-        estimator, backend.name, need, hashlib.sha256(msgspec.json.encode(sensing.identity())).hexdigest()[:8]
-    )
+    return Serving(estimator, backend.name, need, sensing_id(sensing))
+
+
+def plain_sensing(channels: tuple[str, ...], rate_hz: float | None) -> Sensing:
+    """For a waveform with no bundle: as the default model measures it, so that one can be trained later."""
+    return Sensing(channels, rate_hz, features=DEFAULT)
+
+
+def _check_unmodelled(name: str, machine: Machine) -> None:
+    if machine.passes.by == "level" and not machine.passes.channel:
+        raise InputError(
+            f"machine {name!r} has no bundle to take levels from: set passes.channel and passes.on"
+        )
+    if machine.rate_hz or machine.samples != Samples() or machine.passes.channel:  # so waveforms will come
+        _warm_up(plain_sensing(("noise",), 1.0))
+
+
+def _warm_up(sensing: Sensing) -> Observation | None:
+    """Compile the kernels now: done on the first pass, it would hold up every machine."""
+    noise = np.sin(np.arange(len(sensing.channels) * 256) ** 2.0).reshape(-1, 256)
+    return sensing.observe_window(noise, 256)
 
 
 def _check_fit(name: str, machine: Machine, path: str, model: Serving) -> None:

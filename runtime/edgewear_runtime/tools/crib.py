@@ -1,8 +1,10 @@
 """All the pockets of a service: gives each step to its tool, and what comes of it to the outbox."""
 
 import time
+import zlib
 from collections import defaultdict
 from dataclasses import replace
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import msgspec
@@ -17,9 +19,11 @@ from edgewear_runtime.passes.steps import FoundPass, ToolEvent
 from edgewear_runtime.state.outbox import Outbox
 from edgewear_runtime.state.store import Store
 from edgewear_runtime.tools.bundles import Bundles
+from edgewear_runtime.tools.finished import FinishedLives
 from edgewear_runtime.tools.journal import Journal
 from edgewear_runtime.tools.scores import Scorecards
 from edgewear_runtime.tools.tool import Outcome, Tool
+from edgewear_runtime.tools.unmodelled import Unmodelled
 
 
 class News(NamedTuple):
@@ -32,7 +36,7 @@ class News(NamedTuple):
 class Crib:
     def __init__(self, config: Config, store: Store, outbox: Outbox, bundles: Bundles) -> None:
         self.config, self.store, self.outbox = config, store, outbox
-        self.scores = Scorecards(store, bundles)
+        self.scores, self.lives = Scorecards(store, bundles), FinishedLives(store)
         saved = [msgspec.json.decode(each, type=Estimate) for each in store.facts("latest").values()]
         # Replaced as a whole where a key goes, since outlets read it from their own threads.
         self.newest = {(str(e.machine), str(e.tool)): e for e in saved if config.machine(str(e.machine))}
@@ -44,27 +48,35 @@ class Crib:
         self.serve(bundles)
 
     def serve(self, bundles: Bundles) -> None:
-        """Take up these bundles. Where a tool's limit has changed, say at once how it now stands.
+        """Take up these bundles. Where a tool's limit or plan has changed, say at once how it now stands.
 
         Another model speaks at the next pass, unless its limit changes the advice.
         """
         self.scores.serve(bundles)
-        for (machine, tool), stood in self.newest.items():
-            if (model := bundles.of(machine, tool)) and model.estimator.limit_um != stood.limit_um:
-                journal = self._journal(machine, tool)
-                last = Tool(journal, model, self.scores).restated()
-                if last and (now := last.estimate) and (now.model == stood.model or now.state != stood.state):
-                    journal.put(last)
-                    self._publish(machine, tool, now, time.monotonic())
+        config = bundles.config
+        self._unmodelled = lru_cache(10_000)(
+            lambda machine, tool: Unmodelled(
+                config, machine, tool, self.store, partial(self.lives.finished, machine, tool)
+            )
+        )
+        settings = b"%d" % zlib.crc32(msgspec.json.encode(config))
+        changed = settings != self.store.fact("session", "settings")
+        self.store.put("session", "settings", settings)
+        for (machine, name), stood in self.newest.items():
+            tool = self._tool(machine, name, bundles)
+            if tool.model.estimator.limit_um != stood.limit_um or (changed and not bundles.of(machine, name)):
+                last = tool.restated()
+                now = last.estimate if last and last.estimate != stood else None
+                if last and now and (now.model == stood.model or now.state != stood.state):
+                    tool.journal.put(last)
+                    self._publish(machine, name, now, time.monotonic())
 
     def take(self, machine: str, step: FoundPass | ToolEvent, bundles: Bundles, due_at: float) -> str | None:
         """Act on a step, or raise Refusal. Returns a remark for whoever sent it, if one is called for."""
-        pockets, model = self.pockets[machine], bundles.of(machine, step.tool)
-        if not model:
-            raise Refusal("no_bundle", f"tool {step.tool} has no bundle")
+        pockets = self.pockets[machine]
         if step.tool not in pockets and len(pockets) >= self.config.limits.tools:
             raise Refusal("too_many_tools", f"the machine has {len(pockets)} tools already")
-        tool = Tool(self._journal(machine, step.tool), model, self.scores)
+        tool = self._tool(machine, step.tool, bundles)
         remark = None
         if isinstance(step, FoundPass):
             outcome = tool.apply(step)
@@ -137,6 +149,10 @@ class Crib:
             self.store.drop("latest", f"{machine}/{tool}")
             self.pockets[machine].discard(tool)
         self.uncommitted.append(News(machine, tool, estimate, due_at))
+
+    def _tool(self, machine: str, tool: str, bundles: Bundles) -> Tool:
+        model = bundles.of(machine, tool) or self._unmodelled(machine, tool)
+        return Tool(self._journal(machine, tool), model, self.scores, self.lives)
 
     def _journal(self, machine: str, tool: str) -> Journal:
         return Journal(self.store, machine, tool, self.config.limits.redo_passes)

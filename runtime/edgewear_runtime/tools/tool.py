@@ -7,16 +7,17 @@ import msgspec
 
 from edgewear.estimator import Implausible
 from edgewear.estimator.estimate import Cause, Estimate
-from edgewear.estimator.idling import sense
 from edgewear.estimator.stored import decode_life
 from edgewear.sensing import Cut
 from edgewear_runtime.errors import Refusal
 from edgewear_runtime.events import Notice
 from edgewear_runtime.passes.steps import FoundPass, ToolEvent
 from edgewear_runtime.tools.bundles import Serving
+from edgewear_runtime.tools.finished import FinishedLives
 from edgewear_runtime.tools.journal import Journal
 from edgewear_runtime.tools.ledger import Entry, Revision
 from edgewear_runtime.tools.scores import Scorecards
+from edgewear_runtime.tools.unmodelled import Unmodelled
 
 
 def utc_now() -> str:
@@ -30,8 +31,10 @@ class Outcome:
 
 
 class Tool:
-    def __init__(self, journal: Journal, model: Serving, scores: Scorecards) -> None:
-        self.journal, self.model, self.scores = journal, model, scores
+    def __init__(
+        self, journal: Journal, model: Serving | Unmodelled, scores: Scorecards, lives: FinishedLives
+    ) -> None:
+        self.journal, self.model, self.scores, self.lives = journal, model, scores, lives
 
     def apply(self, step: FoundPass | ToolEvent) -> Outcome:
         """A Refusal has changed nothing."""
@@ -39,11 +42,11 @@ class Tool:
         revision = ledger.enter(step, now)
         about = revision.about
         if isinstance(step, FoundPass):
-            about.cut, about.per_part = self._measured(step), step.per_part
-            about.sensing_id, notice = self.model.sensing_id, None
+            about.cut, about.sensing_id = self._measured(step)
+            about.per_part, notice = step.per_part, None
         else:
             notice = ledger.notice(step.event, revision)
-        last = revision.before
+        last, estimator = revision.before, self.model.estimator
         for entry in revision.new:
             # A measurement that was once accepted is not questioned again.
             confirm = isinstance(step, FoundPass) or step.event.confirm or entry.id != step.event.id
@@ -51,6 +54,9 @@ class Tool:
             last = entry
         self._keep_score(revision)
         self.journal.write(revision)
+        self.lives.write(self.journal, revision)
+        if self.model.estimator is not estimator:  # a life has ended or been taken back, and that is learnt
+            self._run_again(revision)
 
         assert last and last.estimate and about.estimate
         if last.count.retired and (last.count.life or about.cause == "retirement"):
@@ -74,12 +80,24 @@ class Tool:
         last.estimate = self.scores.judged(msgspec.structs.replace(self._named(now, last), **kept))
         return last
 
-    def _measured(self, step: FoundPass) -> Cut:
-        spec, seen, reasons = self.model.estimator.spec, None, step.reasons
-        if step.window is not None:
-            seen, more = sense(spec, step.window, step.length)
-            reasons = tuple(dict.fromkeys([*reasons, *more]))
-        return Cut(seen, None, step.start.conditions, step.operation, reasons)
+    def _measured(self, step: FoundPass) -> tuple[Cut, str]:
+        cut = Cut(
+            None,
+            conditions=step.start.conditions,
+            operation=step.operation,
+            reasons=step.reasons,
+            values=step.values,
+            duration_s=step.duration_s,
+            part=step.part,
+            per_part=step.per_part,
+        )
+        return (cut, "") if step.window is None else self.model.measure(step, cut)
+
+    def _run_again(self, revision: Revision) -> None:
+        for before, entry in zip([revision.before, *revision.new], revision.new, strict=False):
+            if entry.count.life == revision.new[-1].count.life:
+                self._run(before, entry, confirm=True)
+                self.journal.put(entry)
 
     def _run(self, before: Entry | None, entry: Entry, confirm: bool) -> None:
         """Fill in the entry's state and estimate."""
@@ -96,9 +114,7 @@ class Tool:
             state = estimator.new_life(passes=count.passes)
             estimate = estimator.after_replacement(state)
         elif entry.cut:
-            cut = entry.cut
-            if entry.sensing_id != self.model.sensing_id:
-                cut = replace(cut, observation=None, reasons=("other_bundle",))
+            cut = self.model.readable(entry.cut, entry.sensing_id)
             reasons = cut.reasons + ("age_in_doubt",) * (count.in_doubt and count.known)
             number = count.passes if count.believed else None
             estimate = estimator.after_pass(state, replace(cut, number=number, reasons=reasons))
@@ -123,7 +139,7 @@ class Tool:
                 key = f"{self.journal.machine}/{entry.id}"
                 if entry.undone_by:
                     self.scores.forget(key)
-                elif before and before.estimate and entry.wear_um is not None:
+                elif before and before.estimate and before.estimate.model and entry.wear_um is not None:
                     self.scores.record(key, before.estimate, entry.wear_um)
         for entry in revision.new:
             entry.estimate = entry.estimate and self.scores.judged(entry.estimate)

@@ -12,6 +12,7 @@ from edgewear_runtime.events import Event
 from edgewear_runtime.passes.steps import FoundPass, ToolEvent
 from edgewear_runtime.state.store import Store
 from edgewear_runtime.tools.bundles import Bundles
+from edgewear_runtime.tools.finished import FinishedLives
 from edgewear_runtime.tools.journal import Journal
 from edgewear_runtime.tools.scores import Scorecards
 from edgewear_runtime.tools.tool import Tool
@@ -27,7 +28,10 @@ def play(configure, recordings, tmp_path):
 
     def run(*story, redo=500, **of_pass):
         tool = Tool(
-            Journal(store, "m", str(next(names)), redo), models.of("m", "t"), Scorecards(store, models)
+            Journal(store, "m", str(next(names)), redo),
+            models.of("m", "t"),
+            Scorecards(store, models),
+            FinishedLives(store),
         )
         position, estimates = 0, []
         for index, step in enumerate(story):
