@@ -14,7 +14,7 @@ class Reason(NamedTuple):
 # A pass with a `bad` reason ages the tool, but its signals are not used.
 # A reason may name a channel or a condition after a colon, as in `dead_channel:fx`.
 REASONS = {
-    "lost_samples": Reason("bad", "Some of the pass's samples never arrived"),
+    "lost_samples": Reason("bad", "Some of the pass's samples or tags never arrived"),
     "stream_restarted": Reason("bad", "The sample counter restarted during the pass"),
     "pass_interrupted": Reason("bad", "The pass was cut off before its end"),
     "pass_too_long": Reason("bad", "The pass ran past the longest allowed"),
@@ -31,9 +31,7 @@ REASONS = {
     "model_failed": Reason("bad", "The model gave no usable number"),
     "other_bundle": Reason("bad", "The pass was measured for another model, so it could not be scored again"),
     "feed_hold": Reason("degraded", "The feed was held during the pass"),
-    "inexact_bounds": Reason(
-        "degraded", "The pass was found by level, and spans other samples than in training"
-    ),
+    "inexact_bounds": Reason("degraded", "The start or end of the pass is not known exactly"),
     "dead_channel": Reason("degraded", "A sensor shows no signal"),
     "clipped_channel": Reason("degraded", "A sensor is at the end of its range"),
     "missing_condition": Reason("degraded", "A cutting condition was not given"),

@@ -66,7 +66,7 @@ class Controller:
             mapped = self.mapper.read(topic, payload, refused)
             readings = [(stamp, mapper.meant(raw, self.values)) for stamp, raw in mapped]
         elif isinstance(raw := mapper.document(payload), dict):
-            readings = [(raw.pop("time", None), raw)]
+            readings = [(tags.take_time(raw), raw)]
         else:
             raise Refusal("malformed_value", f"tags must be an object, not {tags.shape(raw)}")
         times = [tags.time_of(stamp, refused) for stamp, _ in readings]

@@ -5,6 +5,7 @@ import csv
 import gzip
 import io
 import itertools
+import re
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -13,10 +14,9 @@ from typing import Any
 
 from edgewear.errors import InputError
 from edgewear.signals.names import listed
-from edgewear_runtime import events
 from edgewear_runtime.errors import Refusal
 from edgewear_runtime.mqtt import topics
-from edgewear_runtime.sources import tags
+from edgewear_runtime.sources import mapper, tags
 from edgewear_runtime.sources.mtconnect import devices
 from edgewear_runtime.sources.tags import Reading
 
@@ -110,7 +110,7 @@ def _table_rows(
     unnamed = machine or (stem if topics.NAME.fullmatch(stem) else "machine")
     for number, record in records:
         name = str(record.pop("machine", None) or unnamed).strip()
-        stamp = record.pop("time", None) if "time" in record else record.pop("timestamp", None)
+        stamp = tags.take_time(record)
         if "tag" in record:
             record = {str(record["tag"]): record.get("value", "")}
         if not topics.NAME.fullmatch(name):
@@ -122,8 +122,8 @@ def _table_rows(
 def _objects(lines: Iterator[str], refuse: Callable[[Refusal], None]) -> Iterator[tuple[int, dict[str, Any]]]:
     for number, line in enumerate(lines, 1):
         try:
-            record = events.parse_json(line.encode()) if line.strip() else {}
-        except ValueError:
+            record = mapper.document(line.encode()) if line.strip() else {}
+        except Refusal:
             record = None
         if not isinstance(record, dict):
             refuse(Refusal("malformed_value", f"line {number}: it is not a JSON object"))
@@ -136,7 +136,7 @@ def _cells(lines: Iterator[str], head: list[str], path: Path) -> Iterator[tuple[
     for skipped, line in enumerate(head):
         separator = max(",;\t|", key=line.count)
         names = [name.strip(' "\r\n').lower() for name in line.split(separator)]
-        if set(names) & set(tags.TIMES) and len(names) > 1:
+        if tags.take_time(dict.fromkeys(names, True)) and len(names) > 1:
             reader = csv.reader(
                 itertools.islice(lines, skipped + 1, None), delimiter=separator, skipinitialspace=True
             )
@@ -146,9 +146,15 @@ def _cells(lines: Iterator[str], head: list[str], path: Path) -> Iterator[tuple[
             raise InputError(
                 f"{path}: an MTConnect adapter's log needs its agent's device file: give --devices"
             )
-        raise InputError(f"{path}: a table of tags starts with a row of names, one of which is `time`")
+        raise InputError(
+            f"{path}: needs a row of names with `time` among them, or a JSON object on each line"
+        )
+    decimal_comma = separator != "," and any(re.search(r"\d,(?!\d{3}\b)\d", line) for line in head)
+    marks = r"[.\s]" if decimal_comma else r"\s" if separator == ";" else r"[,\s]"
+    grouped = re.compile(rf"-?[1-9]\d{{0,2}}({marks}\d{{3}})+([.,]\d+)?").fullmatch  # in thousands
     try:
         for cells in reader:
+            cells = [re.sub(marks, "", cell) if grouped(cell) else cell for cell in cells]
             number = skipped + 1 + reader.line_num
             if any(cell.strip() for cell in cells[len(names) :]):
                 raise InputError(

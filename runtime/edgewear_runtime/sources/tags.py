@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Mapping
 from datetime import datetime, timezone
 from functools import lru_cache
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from edgewear.signals.names import split_unit
 from edgewear_runtime.errors import Refusal
 from edgewear_runtime.mqtt import topics
 from edgewear_runtime.passes.steady import LOAD, SPEED
@@ -118,13 +120,15 @@ def number(value: Any) -> float | None:
 
 def word(value: Any) -> str | None:
     """A value as text, in which 7, 7.0, "07" and "7.000000" are all "7"."""
-    if missing(value):
+    if value is None:
         return None
     if isinstance(value, bool):
         return str(value).lower()
     if not isinstance(value, str | int | float):
         raise ValueError("must be a number or a text")
-    text = str(value).strip()
+    text = " ".join(unicodedata.normalize("NFKC", str(value)).replace("\0", " ").split())  # PLCs pad text
+    if text.lower() in MISSING:
+        return None
     if len(text) < 40 and NUMERAL.fullmatch(text):
         if text.lstrip("+-").isdigit():
             return str(int(text))
@@ -134,7 +138,7 @@ def word(value: Any) -> str | None:
 
 
 def tool(value: Any) -> str | None:
-    if isinstance(value, str) and not value.strip():
+    if isinstance(value, str) and not value.strip("\0 \t\r\n"):
         return CHANGING
     name = word(value)
     if name is None or re.fullmatch(r"-[\d.]+", name):  # a PLC's way to say that it does not know
@@ -168,6 +172,14 @@ def time_of(stamp: Any, refused: list[Refusal]) -> float | None:
         return None
 
 
+def take_time(raw: dict[str, Any]) -> Any:
+    """Take the time out of a message or a row, as it was sent."""
+    for key in ["time"] if "time" in raw else raw:
+        if _kind(key[:MOST_NAME])[0] in TIMES:
+            return raw.pop(key)
+    return None
+
+
 def _execution(value: Any) -> str | None:
     if (text := word(value)) and (meaning := EXECUTION.get(text.lower().replace(" ", "_"))):
         return meaning
@@ -189,7 +201,7 @@ def _mode(value: Any) -> str | None:
 @lru_cache(4096)
 def _kind(key: str) -> tuple[str, Callable[[Any], Any] | None]:
     """A tag's name in our spelling, and what reads its values if the name says what it is."""
-    name = re.sub(r"[\s-]+", "_", key.strip().lower())
+    name = re.sub(r"[\s-]+", "_", split_unit(key.strip())[0].lower())
     known = {"execution": _execution, "tool": tool, "program": _program, "mode": _mode}
     numeric = name in ("part_count", "feed_override") or name.endswith((LOAD, SPEED))
     return name, known.get(name) or (number if numeric else None)

@@ -15,7 +15,7 @@ EXPECTED = [
     (T0 + 2, {"execution": "ended"}),
 ]
 TABLE = [
-    ["time", "Execution", "tool", "spindle load"],
+    ["time", "Execution", "tool", "Spindle load (%)"],
     ["2027-01-02T07:00:00Z", "ACTIVE", "7.0", "35.5"],
     ["2027-01-02 07:00:01", "", "", "UNAVAILABLE"],
     ["1798873202000", "READY", "", ""],
@@ -41,6 +41,14 @@ def text(separator):
 def test_a_table_of_tags_reads_the_same_however_it_was_saved(tmp_path, content):
     (tmp_path / "mill.csv").write_bytes(content)
     assert list(read_log(tmp_path / "mill.csv")) == [("mill", *each) for each in EXPECTED]
+
+
+@pytest.mark.parametrize("row", ['1,"4,800",0.5', "1;4.800;0,5", "1;4\u00a0800;0,5", "1;4800.000;0.5"])
+def test_thousands_are_told_from_decimals(tmp_path, row):
+    (tmp_path / "m.csv").write_text(
+        (";" if ";" in row else ",").join(["Time [s]", "s_rpm", "x"]) + f"\n{row}"
+    )
+    assert [reading.tags for reading in read_log(tmp_path / "m.csv")] == [{"s_rpm": 4800, "x": 0.5}]
 
 
 def test_an_adapters_log_is_read_by_its_device_file_and_a_bad_line_costs_only_itself(tmp_path):

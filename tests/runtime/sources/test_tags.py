@@ -2,17 +2,21 @@
 
 import json
 from collections import Counter
+from importlib.resources import files
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from jsonschema import Draft202012Validator
 
 from edgewear_runtime.config import Machine, Value
 from edgewear_runtime.errors import Refusal
 from edgewear_runtime.mqtt import topics
 from edgewear_runtime.mqtt.broker import Broker
 from edgewear_runtime.passes.steps import ToolEvent
+from edgewear_runtime.passes.uses import STATE
 from edgewear_runtime.sources.controller import Controller, Followed
+from edgewear_runtime.sources.tags import tidy
 
 TAGS, EVENTS, T0 = topics.tags("m"), topics.events("m"), 1_800_000_000
 NAMES = ("execution", "tool", "program", "spindle_rpm", "spindle_load")
@@ -123,6 +127,16 @@ def test_a_bad_value_is_refused_by_name_and_the_tool_change_beside_it_counts(des
         "tags of 300000 bytes are over", "the message must be JSON",
     ]  # fmt: skip
     assert [said[: len(start)] for said, start in zip(made.refusals, starts, strict=True)] == starts
+
+
+def test_the_schema_takes_what_a_controller_sends():
+    schema = json.loads((files("edgewear_runtime") / "schemas/tags.json").read_text())
+    assert all(Draft202012Validator(schema).is_valid({"time": at} | raw) for at, raw in shift())
+    assert schema["properties"].keys() == STATE | {"time"}
+    refused = []
+    for word in schema["properties"]["execution"]["enum"]:
+        tidy({"execution": word}, set(), refused)
+    assert not refused
 
 
 def test_a_config_maps_codes_gains_and_plain_topics(desk):
