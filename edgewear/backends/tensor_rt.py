@@ -58,6 +58,13 @@ def library() -> Any:
             trt = import_module(name)
         except ModuleNotFoundError:
             continue
+        except ImportError as error:
+            if "nvdla" not in str(error):
+                raise
+            raise InputError(
+                f"TensorRT needs JetPack's DLA library, though edgewear uses no DLA ({error}): "
+                "install nvidia-l4t-dla-compiler on the Jetson itself, also when running in Docker"
+            ) from error
         if name == "tensorrt" and int(trt.__version__.partition(".")[0]) < 10:
             raise InputError(f"TensorRT {trt.__version__} is too old; version 10 or later is needed")
         return trt

@@ -9,8 +9,7 @@ import numpy as np
 import pytest
 
 from edgewear import backends
-from edgewear.backends import onnx_runtime, open_backend
-from edgewear.backends.onnx_runtime import onnxruntime
+from edgewear.backends import onnx_runtime, open_backend, tensor_rt
 from edgewear.backends.selftest import self_test
 from edgewear.errors import InputError
 from edgewear_export.release import export
@@ -46,9 +45,9 @@ def test_self_test_catches_a_faulty_back_end(loaded, fault):
 def test_self_test_accepts_other_arithmetic(released, name):
     model, int8 = released(name)
     self_test(export(model), torch_run(model.network))
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    plain = onnxruntime.InferenceSession(int8.onnx, options)
+    options = onnx_runtime.library().SessionOptions()
+    options.graph_optimization_level = onnx_runtime.library().GraphOptimizationLevel.ORT_DISABLE_ALL
+    plain = onnx_runtime.library().InferenceSession(int8.onnx, options)
     # The nudge tips some values over to the next INT8 level, as another order of summing does.
     self_test(int8, lambda inputs: plain.run(None, {"input": inputs * np.float32(1.0002)})[0])
 
@@ -88,3 +87,33 @@ def test_bench_accounts_for_every_back_end(edgewear, bundle):
     timed = json.loads(result.stdout)
     assert 0 < timed["onnxruntime"]["median_us"] <= timed["onnxruntime"]["p99_us"]
     assert "tensorrt" in timed or "tensorrt cannot run" in result.stderr
+
+
+OFFLINE = """
+import pathlib, platform, sys
+import edgewear_runtime.service, edgewear.predict
+from edgewear.backends import onnx_runtime, open_backend
+from edgewear.bundle import load_bundle
+assert "onnxruntime" not in sys.modules
+platform.machine, onnx_runtime.CORES = lambda: "aarch64", pathlib.Path(sys.argv[2])
+open_backend(load_bundle(sys.argv[1]), "onnxruntime")
+print(sys.modules[onnx_runtime.EXTENSION].__spec__.origin)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux lists its cores so")
+def test_with_cores_offline_a_copy_of_onnxruntime_passes_the_self_test_quietly(bundle, tmp_path):
+    """The abort itself needs Arm: scripts/check_aarch64.sh shows it, and that this cures it."""
+    (tmp_path / "present").write_text("0-11\n")
+    (tmp_path / "online").write_text("0-7\n")
+    done = subprocess.run([sys.executable, "-c", OFFLINE, bundle, tmp_path], capture_output=True, text=True)
+    assert (done.stdout.rpartition("/")[0], done.stderr) == ("/proc/self/fd", "")
+
+
+def test_a_missing_dla_library_is_explained(monkeypatch):
+    def lacking(name):
+        raise ImportError("libnvdla_compiler.so: cannot open shared object file")
+
+    monkeypatch.setattr(tensor_rt, "import_module", lacking)
+    with pytest.raises(InputError, match="install nvidia-l4t-dla-compiler"):
+        tensor_rt.library()
