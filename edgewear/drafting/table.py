@@ -15,9 +15,8 @@ from edgewear.drafting.owners import owners, pass_column, pass_in
 from edgewear.drafting.words import usual_role
 from edgewear.errors import InputError
 from edgewear.readers import clock
-from edgewear.readers.text.numbers import is_number
 from edgewear.readers.text.rows import Row
-from edgewear.readers.text.sheet import Sheet, is_nothing, read_sheets
+from edgewear.readers.text.sheet import OTHER, Sheet, is_nothing, read_sheets
 from edgewear.signals.names import Spellings, listed, split_unit, words
 from edgewear.signals.recording import match_channels
 
@@ -32,7 +31,7 @@ _NAME = re.compile(r"id|no|nr|number|index|unnamed|serial|batch|lot|order|progra
 def read_table(path: Path, settings: Settings) -> Sheet:
     def role(label: str) -> str | None:
         found = usual_role(label, settings) or ("wear" if is_wear(label, settings) else None)
-        return found if found or is_number(label) else "other"
+        return found or OTHER
 
     if not (sheets := read_sheets(path, role, settings)):
         raise InputError(f"{path}: is empty")
@@ -44,7 +43,7 @@ def is_table(path: Path, settings: Settings) -> bool:
         roles = set(read_table(path, settings).roles)
     except InputError:
         return False
-    return "tool" in roles and bool(roles & {"pass", "count"}) and "other" in roles and "file" not in roles
+    return "tool" in roles and bool(roles & {"pass", "count"}) and OTHER in roles and "file" not in roles
 
 
 def list_cuts(path: Path, settings: Settings) -> tuple[list[Listed], Settings, list[str]]:
@@ -59,7 +58,7 @@ def list_cuts(path: Path, settings: Settings) -> tuple[list[Listed], Settings, l
         raise InputError(f"{path}: lists no passes")
     wear = WearColumns.of(sheet, settings)
     notes = [*sheet.notes, *copy_cells([Match(row, wear, each) for row, each in cuts], settings)]
-    others = [i for i, role in enumerate(sheet.roles) if role == "other"]
+    others = [i for i, role in enumerate(sheet.roles) if role == OTHER]
     if settings.values:
         rows = match_channels([sheet.labels[i] for i in others], settings.values, path)
         chosen = [others[row] for row in rows] + [i for i in others if is_feature(sheet.labels[i])]

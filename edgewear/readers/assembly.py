@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from edgewear.errors import InputError
 from edgewear.readers import clock
 from edgewear.readers.contents import Contents, Signal
 from edgewear.readers.groups import choose_group
-from edgewear.readers.options import MOST_CHANNELS, MOST_VALUES, Request
+from edgewear.readers.options import MOST_CHANNELS, MOST_VALUES, Request, advice
 from edgewear.signals.names import is_unit, name_key, unit_key
 from edgewear.signals.recording import Recording, find_channels, match_channels, pick_channels
 from edgewear.signals.window import Window
@@ -109,48 +110,49 @@ def split_off_clocks(
 ) -> tuple[list[Signal], list[Signal]]:
     """The clocks, best first, and the channels. A column that only counts the rows is neither."""
     stated = _stated_clock(signals, request)
-    is_nameless = not any(signal.name for signal in signals)
-    if is_nameless and not stated:
-        is_spare = 1 < len(signals) != len(request.channels)
-        if not (is_spare and clock.rises_evenly(signals[0].start())) or clock.rises_evenly(
-            signals[1].start()
-        ):
-            return [], list(signals)
-        notes += ["its first column has no name and rises evenly, so it was read as the time"] * (
-            not request.channels
-        )
-        stated = signals[0]
-    clocks, rest = [stated] if stated else [], []
-    for signal in signals:
-        name, unit = signal.name, signal.unit
-        if signal is stated:
-            continue
-        if clock.is_named_clock(name, unit) or (
-            clock.may_be_clock(name, unit) and clock.rises(signal.start())
-        ):
-            clocks.append(signal)
-        elif is_nameless or len(signals) == 1 or not clock.is_counter(name, signal.start()[:100]):
-            rest.append(signal)
+    clocks, rest = [stated] if stated else [], [signal for signal in signals if signal is not stated]
+    if any(signal.name for signal in signals):
+        named = [signal for signal in rest if _is_called_clock(signal)]
+        clocks += sorted(named, key=lambda time: not clock.time_unit(time.name, time.unit))
+        rest = [
+            s for s in _without(rest, named) if len(signals) == 1 or not clock.is_counter(s.name, s.start)
+        ]
+        evident = [signal for signal in rest if _acts_as_clock(signal, clocks, request)]
+    else:
+        spare = rest[: len(rest) - len(request.channels)]
+        evident = list(takewhile(lambda signal: clock.runs_evenly(signal.start()), spare))
+    if len(evident) == len(rest):  # nothing but ramps: those are test signals
+        evident = []
+    if evident and not request.channels:
+        which = f"column {evident[0].name}" if evident[0].name else "first column"
+        notes.append(f"its {which} runs as evenly as a clock, and is no channel; --channels can keep it")
+    return clocks[:1] if stated else clocks + evident, _without(rest, evident)
 
-    def acts_as_clock(signal: Signal) -> bool:
-        """Whatever it is called: it leads a table that has no other clock, or it keeps pace with one."""
-        if is_nameless or clock.may_be_sensor(signal.name, signal.unit):
-            return False
-        if any(find_channels((signal.label,), (name,)) for name in request.channels):
-            return False
-        if clocks:
-            return clock.keeps_pace(signal.start(), clocks[0].start())
-        return signal is rest[0] and clock.rises_evenly(signal.start())
 
-    evident = [] if request.channels and clocks else list(filter(acts_as_clock, rest))
-    evident = evident if len(evident) < len(rest) else []  # nothing but ramps: those are test signals
-    for signal in evident if not request.channels else ():
-        notes.append(
-            f"its column {signal.name or 1} rises as a clock does, and is no channel; --channels keeps it"
-        )
-    channels = [signal for signal in rest if not any(signal is each for each in evident)]
-    clocks = sorted(clocks, key=lambda time: (time is not stated, not clock.time_unit(time.name, time.unit)))
-    return [stated] if stated else clocks + evident, channels
+def _is_called_clock(signal: Signal) -> bool:
+    if clock.is_named_clock(signal.name, signal.unit):
+        return True
+    return clock.may_be_clock(signal.name, signal.unit) and clock.rises(signal.start())
+
+
+def _acts_as_clock(signal: Signal, clocks: list[Signal], request: Request) -> bool:
+    """Whatever it is called: it runs evenly in a table that has no other clock, or keeps pace with one."""
+    if clock.may_be_sensor(signal.name, signal.unit):
+        return False
+    if request.channels and (
+        clocks or signal.rate_hz or any(find_channels((signal.label,), (name,)) for name in request.channels)
+    ):
+        return False
+    start = signal.start()
+    if not (is_even := clock.runs_evenly(start)) or not (clocks or signal.rate_hz):
+        return is_even
+    rows = np.arange(len(start))
+    known = [clocks[0].start()] if clocks else [rows, rows / (signal.rate_hz or 1)]
+    return any(clock.keeps_pace(start, times) for times in known)
+
+
+def _without(signals: list[Signal], others: list[Signal]) -> list[Signal]:
+    return [signal for signal in signals if not any(signal is other for other in others)]
 
 
 def _stated_clock(signals: Sequence[Signal], request: Request) -> Signal | None:
@@ -174,7 +176,8 @@ def _names(channels: list[Signal], request: Request) -> tuple[str, ...] | None:
         )
     twice, count = Counter(map(name_key, names)).most_common(1)[0]
     if count > 1 and not request.channels:
-        raise InputError(f"{request.path}: has {count} channels named {twice!r}")
+        mend = f"if its names are on another line, {advice('header_row', 'LINE')}"
+        raise InputError(f"{request.path}: has {count} channels named {twice!r}; {mend}")
     return tuple(names)
 
 

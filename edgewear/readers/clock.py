@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,9 @@ _COUNTER = re.compile(
     r"(?:index|idx|samples?|row|scan|record|sequence|seq|count|counter|unnamed0|n)?(?:n[or]|index)?"
 )
 _GLUED = re.compile(rf"(.*(?:{_TIME}|stamp|elapsed))([mun]s|s|sec|millis|micros|nanos)")
-_PLACE = re.compile(r"pos|dist|angle|travel|weg|depth|temp")  # sensors that may well rise evenly
+_SENSOR = re.compile(
+    r"pos|dist|angle|travel|weg|depth|temp|force|kraft|load|acc|vib|curr|torq|power|speed|^[fav][xyz]$|^[yz]$"
+)
 _RATE = re.compile(
     r"fs|sr|(?:sample|sampling|samp|scan)?rate|(?:sample|sampling)freq(?:uency)?|abtast(?:rate|frequenz)|messrate"
 )
@@ -32,6 +35,7 @@ _DAY_COUNTS = ((32_874, 73_051), (726_834, 767_011))  # 1990 to 2100, in a sprea
 MOST_DOUBT = 0.01  # of a rate that is taken from times
 
 
+@lru_cache(maxsize=4096)
 def time_unit(name: str, unit: str) -> str:
     """The unit of time that a column states, as in `t [ms]`, `t/ms`, `TimeMs` or `millis`. Else empty."""
     if unit := unit_key(unit):
@@ -42,13 +46,14 @@ def time_unit(name: str, unit: str) -> str:
     return next((unit_key(part) for part in reversed(spelt) if unit_key(part) in SECONDS), "")
 
 
+@lru_cache(maxsize=4096)
 def is_named_clock(name: str, unit: str) -> bool:
-    """Whether the name can mean nothing else. `T` is not enough: it may be a torque."""
+    """Whether the name can mean nothing else. `T`, `T_s` and `Ms` may be torques."""
     parts = [part for part in _parts(name) if part != "in"]
     rest = "".join(part for part in parts if unit_key(part) not in SECONDS)
-    if rest in ("", "t"):
-        return bool(time_unit(name, unit)) and (bool(rest) or len("".join(parts)) > 1)
-    return bool(_CLOCK.fullmatch(rest)) and not _is_physical(unit)
+    if not rest:  # such as `seconds` or `millis`
+        return bool(time_unit(name, unit)) and (name == "ms" or len("".join(parts)) > 2)
+    return rest != "t" and bool(_CLOCK.fullmatch(rest)) and not _is_physical(unit)
 
 
 def may_be_clock(name: str, unit: str) -> bool:
@@ -56,34 +61,34 @@ def may_be_clock(name: str, unit: str) -> bool:
     return bool(is_hinted and not _is_physical(unit)) or is_named_clock(name, unit)
 
 
-def is_counter(name: str, values: np.ndarray) -> bool:
-    return bool(_COUNTER.fullmatch("".join(words(name))) and (np.diff(values.astype(float)) == 1).all())
+def is_counter(name: str, start: Callable[[], np.ndarray]) -> bool:
+    return bool(_COUNTER.fullmatch("".join(words(name))) and (np.diff(start().astype(float)) == 1).all())
 
 
 def may_be_sensor(name: str, unit: str) -> bool:
     """Whether a column that rises evenly may still be a measurement, such as an axis's position."""
-    return _is_physical(unit) or bool(_PLACE.search(name.lower()))
+    return _is_physical(unit) or bool(_SENSOR.search(name.lower()))
 
 
 def rises(values: np.ndarray) -> bool:
     steps = np.diff(values.astype(np.float64))
-    return bool(np.count_nonzero(steps < 0) <= len(steps) // 100 and (steps > 0).any())
+    return bool(np.count_nonzero(steps < 0) <= len(steps) // 20 and (steps > 0).any())
 
 
-def rises_evenly(values: np.ndarray) -> bool:
+def runs_evenly(values: np.ndarray) -> bool:
     """As only a clock does: in like steps, though it may jitter, skip a few, or tick slower than the rows."""
     steps = np.diff(values.astype(np.float64))
-    if len(steps) < 8 or not (steps >= 0).all() or len(ticks := np.flatnonzero(steps)) < 3:
+    if len(steps) < 8 or steps.min() < 0 < steps.max() or len(ticks := np.flatnonzero(steps)) < 3:
         return False
     each = steps[ticks[1:]] / np.diff(ticks)
     return bool(np.mean(np.abs(each / np.median(each) - 1) < 0.4) >= 0.9)
 
 
 def keeps_pace(values: np.ndarray, times: np.ndarray) -> bool:
-    """Whether a column is these times once more, from another zero or in another unit."""
+    """Whether a column that runs evenly is these times once more, from another zero or in another unit."""
     if times.dtype.kind in "mM":
         times = (times - times[0]) / np.timedelta64(1, "s")
-    if not (rises_evenly(values) and rises(times)):
+    if not rises(times):
         return False
     thousands = math.log10(float(np.ptp(values)) / float(np.ptp(times))) / 3
     return abs(thousands - round(thousands)) < 0.002
@@ -110,6 +115,9 @@ def rate_of(times: np.ndarray, unit: str, first: int = 0) -> tuple[float | None,
     if not (usual > 0 and math.isfinite(steps.sum())):
         return None, "does not rise"
 
+    if not is_coarse and (spread := np.ptp(steps)) < 1e-6 * usual:  # the usual case, in two sweeps
+        return _in_hertz(float(times[0]), steps.mean(), unit, spread / steps.sum()), None
+
     # A step of two is a lost sample, unless times are rounded so coarsely that it is common.
     is_rare = np.count_nonzero(steps > 1.75 * usual) < 0.01 * len(steps) + 1 and not is_coarse
     jumps, fault = np.flatnonzero((steps > usual * (1.75 if is_rare else 3.5)) | (steps < 0)), None
@@ -122,9 +130,12 @@ def rate_of(times: np.ndarray, unit: str, first: int = 0) -> tuple[float | None,
     doubt = (np.ptp(drift) / step + is_coarse) / counts.sum()
     if doubt > MOST_DOUBT or jumps.size > 1 + len(steps) / 20:
         return None, fault or "is too coarse or too uneven to give the sample rate"
-    doubt *= 1 + jumps.size
-    unit = unit or _evident_unit(float(times[0]), step, doubt)
-    return _roundest(1 / (step * SECONDS[unit]), doubt) if unit else None, fault
+    return _in_hertz(float(times[0]), step, unit, doubt * (1 + jumps.size)), fault
+
+
+def _in_hertz(start: float, step: float, unit: str, doubt: float) -> float | None:
+    unit = unit or _evident_unit(start, step, doubt)
+    return _roundest(1 / (step * SECONDS[unit]), doubt) if unit else None
 
 
 def _evident_unit(start: float, step: float, doubt: float) -> str:

@@ -130,7 +130,7 @@ def _columns(name: str, array: Array, beside: Mapping[str, Any], request: Reques
 
 
 def _is_time(name: str, unit: str) -> bool:
-    return name.lower() == "t" or clock.is_named_clock(name, unit)
+    return words(name) in (["t"], ["t", "s"], ["t", "ms"]) or clock.is_named_clock(name, unit)
 
 
 def _array(node: Any) -> Array | None:

@@ -21,10 +21,10 @@ from edgewear.readers.text import table
 from edgewear.readers.text.decoding import Text
 from edgewear.readers.text.header import TIME_OF_DAY
 from edgewear.readers.text.numbers import Numbers, is_number
-from edgewear.readers.text.rows import SPACES, Row, split
+from edgewear.readers.text.rows import SAMPLE_LINES, SPACES, Row, split
 from edgewear.readers.text.table import Layout
-from edgewear.readers.text.totals import adds_up, is_summary_word
-from edgewear.signals.names import name_key
+from edgewear.readers.text.totals import columns_that_add_up, is_summary_word
+from edgewear.signals.names import name_key, words
 from edgewear.signals.recording import find_channels
 
 Kind = Literal["number", "stamps", "text", "settings", "unused"]
@@ -38,16 +38,18 @@ def column_kinds(layout: Layout, request: Request) -> list[Kind]:
     if not any(layout.labels) and kinds[0] == "text":  # some scopes list their settings beside the first rows
         for i, _ in takewhile(lambda each: len(each[1]) < 0.9 * len(rows), enumerate(columns)):
             kinds[i] = "settings"
-    asked = find_channels(tuple(name for name, _ in layout.columns), request.channels)
-    for i, (name, unit) in enumerate(layout.columns if asked else ()):
-        # A fault in a column that nobody asked for is no fault, unless it may be the clock.
-        is_first = i == kinds.index("number") if "number" in kinds else False
-        may_be_clock = clock.may_be_clock(name, unit) or name == request.options.time_column
-        if kinds[i] == "number" and not (
-            i in (asked or ()) or may_be_clock or (is_first and _rises(columns[i]))
-        ):
-            kinds[i] = "unused"
+    if asked := find_channels(tuple(name for name, _ in layout.columns), request.channels):
+        for i, (name, unit) in enumerate(layout.columns):
+            # A fault in a column that nobody asked for is no fault, unless it may be the clock.
+            is_needed = i in asked or clock.may_be_clock(name, unit) or name == request.options.time_column
+            if kinds[i] == "number" and not (is_needed or _rises(columns[i])):
+                kinds[i] = "unused"
     return kinds
+
+
+def is_clock_column(layout: Layout, i: int) -> bool:
+    cells = (row.cells[i] for row in layout.sample if len(row.cells) > i and row.cells[i])
+    return clock.may_be_clock(*layout.columns[i]) and _rises(list(cells)[:SAMPLE_LINES])
 
 
 def _kind(cells: list[str], label: str) -> Kind:
@@ -62,8 +64,10 @@ def _kind(cells: list[str], label: str) -> Kind:
 
 
 def _rises(cells: list[str]) -> bool:
-    plain = pl.Series(cells, dtype=pl.String).str.replace(",", ".").cast(float, strict=False)
-    return not plain.has_nulls() and clock.rises(plain.to_numpy())
+    try:
+        return clock.rises(np.array([cell.replace(",", ".") for cell in cells], float))
+    except ValueError:
+        return False
 
 
 def read_columns(
@@ -84,7 +88,7 @@ def read_columns(
         return table.body(layout, _before_footer(_rows(text, layout, path), footer), path)
 
     # Looking for a decimal mark that is not there would take every row.
-    marks = b".," if layout.separator != "," or layout.split_numbers else b'"'
+    marks = (b".", b",") if layout.separator != "," or layout.split_numbers else (b'"',)
     is_marked = any(text.content.find(mark, layout.sample[0].offset) >= 0 for mark in marks)
     cells = ((row.line, [row.cells[i] for i in numeric]) for row in rows())
     numbers = Numbers.of(cells, layout.separator, request.options.decimal, path) if is_marked else Numbers()
@@ -96,17 +100,25 @@ def read_columns(
         f"its rows from line {row.line} on ({row.cells[0]}) are no samples, and were left out"
         for row in footer[:1]
     ]
-    if len(frame) > 8 and numeric:
-        last = frame[-1, [str(i) for i in numeric]].to_numpy()[0]
-        if adds_up(last, np.array([frame[str(i)].sum() for i in numeric]) - last):
-            frame = frame[:-1]
-            notes.append("its last row is the sum of the rest, and was left out")
+    if _ends_in_sums(frame, numeric):
+        frame = frame[:-1]
+        notes.append("its last row is the sum of the rest, and was left out")
 
     columns = {}
     for i, kind in enumerate(kinds):
         if kind in _READERS and (column := frame[str(i)]).null_count() < len(column):
             columns[i] = _READERS[kind](column)
+        elif kind == "number" and layout.labels[i] and not (request.channels or may_end_early):
+            notes.append(f"its column {layout.labels[i]} is empty, and was left out")
     return columns, notes
+
+
+def _ends_in_sums(frame: pl.DataFrame, numeric: list[int]) -> bool:
+    lasts = ((column, column[-1]) for column in map(frame.get_column, map(str, numeric)))
+    return (
+        len(frame) > 8
+        and columns_that_add_up((last, column.sum() - last) for column, last in lasts if last is not None) > 0
+    )
 
 
 def _rows(text: Text, layout: Layout, path: Path) -> Iterator[Row]:
@@ -121,7 +133,11 @@ def _before_footer(rows: Iterator[Row], footer: list[Row]) -> Iterator[Row]:
     """Rows such as `Total` or `Mean` end the samples. They go to `footer`, unless samples follow them."""
     for row in rows:
         first = row.cells[0]
-        if first[:1].isalpha() and (footer or is_summary_word(first)) and len(footer) < 20:
+        if (
+            first[:1].isalpha()
+            and (footer or is_summary_word(first) or words(first)[0] in ("end", "ende"))
+            and len(footer) < 20
+        ):
             footer.append(row)
         else:
             yield from footer
@@ -135,21 +151,22 @@ def _by_library(text: Text, layout: Layout, numeric: list[int], numbers: Numbers
     if layout.split_numbers or (numbers.thousands and text.content.find(other, first.offset) >= 0):
         return None
     skip = text.head.count("\n", 0, first.offset)
-    if (frame := _parsed(text.content, skip, layout, numeric, numbers)) is not None:
+    if (frame := _parsed(text.source, skip, layout, numeric, numbers)) is not None:
         return frame
     tidy = text.whole.encode()
     if layout.separator == SPACES:
         tidy = b"\n".join(b" ".join(line.split()) for line in tidy.split(b"\n"))
-    return None if tidy == text.content else _parsed(tidy, skip, layout, numeric, numbers)
+    return None if tidy == text.content[:] else _parsed(tidy, skip, layout, numeric, numbers)
 
 
 def _parsed(
-    content: bytes, skip: int, layout: Layout, numeric: list[int], numbers: Numbers
+    content: bytes | Path, skip: int, layout: Layout, numeric: list[int], numbers: Numbers
 ) -> pl.DataFrame | None:
     width, count = len(layout.labels), len(layout.sample[0].cells)
     try:
         frame = pl.read_csv(
             content,
+            glob=False,
             has_header=False,
             skip_lines=skip,
             separator=layout.separator,
@@ -211,7 +228,13 @@ def _by_cell(
 
 def _seconds(stamps: pl.Series) -> pl.Series:
     """Only the time of day is read, since the order of day and month is anyone's guess."""
-    hours, minutes, seconds, fraction = stamps.str.extract_groups(TIME_OF_DAY).struct.unnest()
+    ends = [re.search(TIME_OF_DAY, stamps[i] or "") for i in (0, -1)]
+    first, last = ([match.span(i) for i in range(1, 5)] if match else None for match in ends)
+    is_aligned = first and first == last and min(first)[0] >= 0 and stamps.str.len_bytes().n_unique() == 1
+    if first and is_aligned and (stamps.str.slice(first[0][1], 1) == ":").all():  # three times as quick
+        hours, minutes, seconds, fraction = (stamps.str.slice(start, stop - start) for start, stop in first)
+    else:
+        hours, minutes, seconds, fraction = stamps.str.extract_groups(TIME_OF_DAY).struct.unnest()
     if hours.has_nulls() and fraction.null_count() == len(stamps):  # 08:15 is hours and minutes
         hours, minutes, seconds = minutes, seconds, seconds.clear(len(stamps)).fill_null("0")
     period = 3600 if hours.has_nulls() else 43_200  # a clock may go round in twelve hours

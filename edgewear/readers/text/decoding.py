@@ -1,7 +1,7 @@
 """Files to text, within the limits on size."""
 
 import gzip
-import io
+import mmap
 import zipfile
 import zlib
 from dataclasses import dataclass
@@ -14,13 +14,14 @@ from edgewear.errors import InputError
 from edgewear.readers.options import MOST_BYTES, advice
 
 HEAD_BYTES = 1 << 19
+MAPPED_BYTES = 1 << 22  # copying a larger file costs a quarter as much as parsing it
 
 
 @dataclass(frozen=True)
 class Text:
     """A file's bytes, decoded no further than is needed. Lines end in LF or CRLF."""
 
-    content: bytes
+    content: bytes | mmap.mmap
     path: Path = Path()
     encoding: str | None = None
 
@@ -32,9 +33,14 @@ class Text:
     def of(cls, text: str) -> "Text":
         return cls(text.encode())
 
+    @property
+    def source(self) -> bytes | Path:
+        """For a library that maps a file for itself."""
+        return self.content if isinstance(self.content, bytes) else self.path
+
     @cached_property
     def whole(self) -> str:
-        return self._decoded(self.content)
+        return self._decoded(self.content[:])
 
     @cached_property
     def head(self) -> str:
@@ -70,13 +76,15 @@ def check_archive(path: Path) -> None:
             check_size(path, sum(member.file_size for member in archive.infolist()), _most_unpacked(path))
 
 
-def _unpacked(path: Path) -> bytes:
-    check_size(path, path.stat().st_size)
-    if not (content := path.read_bytes()).startswith(b"\x1f\x8b"):
+def _unpacked(path: Path) -> bytes | mmap.mmap:
+    check_size(path, size := path.stat().st_size)
+    with path.open("rb") as raw:
+        content = mmap.mmap(raw.fileno(), 0, access=mmap.ACCESS_READ) if size > MAPPED_BYTES else raw.read()
+    if content[:2] != b"\x1f\x8b":
         return content
     chunks, size, limit = [], 0, _most_unpacked(path)
     try:
-        with gzip.open(io.BytesIO(content)) as file:
+        with gzip.open(path) as file:
             while chunk := file.read(1 << 20):
                 chunks.append(chunk)
                 check_size(path, size := size + len(chunk), limit)

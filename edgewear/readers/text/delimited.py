@@ -15,7 +15,7 @@ from edgewear.readers.contents import Contents, Signal
 from edgewear.readers.options import Request
 from edgewear.readers.tagged import by_tag
 from edgewear.readers.text import table
-from edgewear.readers.text.columns import column_kinds, read_columns
+from edgewear.readers.text.columns import column_kinds, is_clock_column, read_columns
 from edgewear.readers.text.decoding import Text
 from edgewear.readers.text.header import lay_out, settings_of
 from edgewear.readers.text.lvm import read_segments
@@ -87,11 +87,9 @@ def _table(text: Text, layout: Layout, request: Request) -> Contents:
         for (name, unit), kind in zip(layout.columns, kinds, strict=True)
     ]
     # In `Time, Fx, Time, Temp`, each clock has channels of its own, and a slow one ends early.
-    is_clock = [clock.is_named_clock(*column) or clock.time_unit("", column[1]) != "" for column in named]
+    is_clock = [kind == "stamps" or is_clock_column(layout, i) for i, kind in enumerate(kinds)]
     leads = [i for i, (here, after) in enumerate(pairwise(is_clock)) if here and not after]
-    leads = (
-        leads if len(leads) > 1 and len({re.sub(r"[\W\d_].*", "", named[i][0]) for i in leads}) == 1 else []
-    )
+    leads = leads if len(leads) > 1 else []
     columns, notes = read_columns(text, layout, kinds, request, may_end_early=bool(leads))
     if not any(layout.labels) and len(columns) > 32 and len(layout.sample) < SAMPLE_LINES:
         raise InputError(f"{request.path}: has {len(columns)} columns and few rows; a row must be one sample")
@@ -101,7 +99,7 @@ def _table(text: Text, layout: Layout, request: Request) -> Contents:
     for i, column in columns.items():
         signal = Signal(named[i][0], len(column), partial(_samples, column), named[i][1])
         if i in leads:
-            rate_hz, _ = clock.rate_of(column.to_numpy(), clock_unit(signal, request))
+            rate_hz = clock.rate_of(column.to_numpy(), clock_unit(signal, request))[0] or rate_hz
         (texts if kinds[i] == "text" else signals).append(replace(signal, rate_hz=rate_hz))
     if tagged := by_tag(signals, texts, request):
         return Contents(tagged, notes)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from edgewear.errors import InputError
+from edgewear.readers import clock
 from edgewear.readers.options import MOST_CHANNELS
 from edgewear.readers.text.numbers import is_number
 from edgewear.readers.text.rows import SAMPLE_LINES, Row, is_comment, trimmed, uncommented
@@ -13,6 +14,7 @@ from edgewear.readers.text.table import Layout, is_units, unit_cells
 from edgewear.signals.names import name_key, split_unit
 
 TIME_OF_DAY = r"(?:(\d{1,2}):)?(\d\d?):(\d\d)(?:[.,:](\d+))?"
+_SETTING = re.compile(rf"\w\s*=|: +\d|{TIME_OF_DAY}")
 
 
 def lay_out(rows: list[Row], separator: str, path: Path, header_row: int | None) -> Layout:
@@ -56,22 +58,23 @@ def _numeric_columns(rows: list[Row], path: Path) -> tuple[int, list[int]]:
 
 
 def _first_samples(rows: list[Row], numeric: list[int], path: Path) -> int:
-    """The first row with numbers in the numeric columns, and other cells like those of the last such row."""
-    found = [
-        i
-        for i, (_, cells, _) in enumerate(rows)
-        if len(cells) > numeric[-1] and all(is_number(cells[i]) for i in numeric)
-    ]
-    if not found:
-        found = [i for i, row in enumerate(rows) if any(map(is_number, row.cells))][:1]
-    if not found:
-        raise InputError(f"{path}: holds no samples: it has no row of numbers")
-    is_stamped = re.search(TIME_OF_DAY, rows[found[len(found) // 2]].cells[0])
+    """The first row that has numbers in the numeric columns, and is no setting."""
+    # Where the samples start with a time of day or an empty cell, a word there labels a setting.
+    is_unlabelled = sum(bool(re.search(rf"{TIME_OF_DAY}|^$", row.cells[0])) for row in rows[-5:]) > 2
 
-    def is_setting(label: str) -> bool:
-        return label.endswith((":", "=")) or bool(is_stamped and label and not re.search(TIME_OF_DAY, label))
+    def has_samples(cells: list[str]) -> bool:
+        label = cells[0]
+        is_label = (
+            is_unlabelled and numeric[0] < 2 and label[:1].isalpha() and not re.search(TIME_OF_DAY, label)
+        )
+        if is_label or label.endswith((":", "=")):
+            return False
+        return len(cells) > numeric[-1] and all(is_number(cells[i]) for i in numeric)
 
-    return next((i for i in found if not is_setting(rows[i].cells[0])), found[-1])
+    for test in (has_samples, lambda cells: any(map(is_number, cells))):
+        if (first := next((i for i, row in enumerate(rows) if test(row.cells)), None)) is not None:
+            return first
+    raise InputError(f"{path}: holds no samples: it has no row of numbers")
 
 
 def _header(
@@ -85,52 +88,50 @@ def _header(
     def cells_of(i: int) -> list[str]:
         return trimmed(uncommented(rows[i].cells))
 
+    def has_units(i: int, surely: bool) -> bool:
+        cells = cells_of(i)
+        spans = i + 1 < first and 2 * len(cells) > numeric[-1] and all(cells[1:])
+        fits = spans and len(cells) >= len(cells_of(i + 1))
+        return fits and is_units(rows[i + 1].cells[: numeric[-1] + 1], surely)
+
+    def has_clock(i: int) -> bool:
+        return any(clock.is_named_clock(*split_unit(cell)) for cell in cells_of(i))
+
     def is_names(i: int) -> bool:
         cells = cells_of(i)
         is_title = len(cells) == 1 and width > 1 and (width > 2 or " " in split_unit(cells[0])[0])
         if not cells or is_title or (is_comment(rows[i]) and len(cells) != len(numeric)):
             return False
-        # Channels may be numbered, where the first column has a word for a name. Settings hold values.
-        numbers = [cell for cell in cells if is_number(cell)]
-        is_numbered = len(set(numbers)) == len(cells) - 1 == numeric[-1] and not is_number(cells[0])
-        if numbers and not (is_numbered and numeric[0] == 0 and all(map(str.isdigit, numbers))):
-            return False
-        return not (
-            cells[0].endswith(":") or any(re.search(rf"\w\s*=|{TIME_OF_DAY}", cell) for cell in cells)
-        )
+        if any(map(is_number, cells)):  # a scope numbers its channels
+            return all(map(str.isdigit, cells[1:])) and (has_clock(i) or has_units(i, surely=True))
+        return not (cells[0].endswith(":") or any(map(_SETTING.search, cells[: numeric[-1] + 1])))
 
-    def has_units(i: int, surely: bool) -> bool:
-        spans = i + 1 < first and 2 * len(cells_of(i)) > numeric[-1] and all(cells_of(i)[1:])
-        return (
-            spans
-            and len(cells_of(i)) >= len(cells_of(i + 1))
-            and is_units(rows[i + 1].cells[: numeric[-1] + 1], surely)
-        )
-
-    def is_damaged(i: int) -> bool:  # a first row of samples with a fault is reported, not taken for a title
-        cells = rows[i].cells
+    def is_damaged(cells: list[str]) -> bool:  # such a first row is reported, not taken for a title
         return is_number(cells[0]) or (
             len(cells) >= width and any("." in c and is_number(c) for c in cells[2:])
         )
 
     candidates = [i for i in reversed(range(first)) if is_names(i)]
     if not candidates:
-        while first and is_damaged(first - 1):
+        while first and is_damaged(rows[first - 1].cells):
             first -= 1
         return None, None, first
-    # Units stand right under the names. With none, the names are the row nearest to the samples.
-    names = next(
-        (i for i in candidates if has_units(i, surely=True) and len(cells_of(i)) > numeric[-1]), None
+    # Names stand right above their units, or else hold a clock, or else are nearest to the samples.
+    full = [i for i in candidates if len(cells_of(i)) > numeric[-1]]
+    names, *_ = (
+        [i for i in full if has_units(i, surely=True)]
+        or [i for i in candidates[1:2] if i + 1 == candidates[0] and has_units(i, surely=False)]
+        or [i for i in full if has_clock(i) and len(cells_of(i)) == len(cells_of(candidates[0]))]
+        or candidates
     )
-    if names is None:
-        nearest = candidates[0]
-        names = nearest - 1 if nearest - 1 in candidates and has_units(nearest - 1, False) else nearest
     units = names + 1 if has_units(names, surely=False) else None
     start = names + 1 + (units is not None)
-    settings = [
-        i for i in range(start, first) if not any(map(is_number, rows[i].cells)) and len(rows[i].cells) > 1
+    if units and rows[units].cells[0].lower().startswith(("unit", "einheit")):  # each row has its label
+        return names, units, first
+    wordy = [
+        i for i in range(start, first) if len(rows[i].cells) > 1 and not any(map(is_number, rows[i].cells))
     ]
-    return names, units, settings[-1] + 1 if settings else start
+    return names, units, wordy[-1] + 1 if wordy else start
 
 
 def settings_of(layout: Layout, beside: bool) -> dict[str, str]:

@@ -19,10 +19,11 @@ from edgewear.readers.text.decoding import read_text
 from edgewear.readers.text.numbers import Numbers, is_number
 from edgewear.readers.text.rows import Row, is_comment, split, trimmed
 from edgewear.readers.text.table import Layout
-from edgewear.readers.text.totals import adds_up, is_summary_word
+from edgewear.readers.text.totals import columns_that_add_up, is_summary_word
 from edgewear.readers.text.workbook import WORKBOOKS, read_workbook
 from edgewear.signals.names import listed, name_key, unit_key, words
 
+OTHER = "other"  # the role of a column whose numbers are read, though its name is not known
 _NOTHING = {"", "-", "--", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "null", "none"}
 
 
@@ -104,6 +105,10 @@ def read_sheets(path: Path, role: Role, options: ReadOptions) -> list[Sheet]:
     if not path.is_file():
         raise InputError(f"{path}: no such file")
     role, separator = cache(role), ""
+
+    def known(label: str) -> str | None:
+        return None if role(label) == OTHER else role(label)
+
     if path.suffix.lower() in WORKBOOKS:
         grids = {
             title: [Row(line, cells) for line, cells in enumerate(grid, 1) if any(cells)]
@@ -111,7 +116,7 @@ def read_sheets(path: Path, role: Role, options: ReadOptions) -> list[Sheet]:
         }
     else:
         text = read_text(path, options.encoding)
-        separator = table.separator_of(table.first_lines(text), lambda cells: header_score(cells, role))
+        separator = table.separator_of(table.first_lines(text), lambda cells: header_score(cells, known))
         grids = {"": list(split(text, separator, path))}
         if not grids[""]:
             raise InputError(f"{path}: is empty")
@@ -119,9 +124,9 @@ def read_sheets(path: Path, role: Role, options: ReadOptions) -> list[Sheet]:
     sheets = []
     for title, rows in grids.items():
         source = f"{path}, sheet {title}" if title else str(path)
-        if across := turned(rows, role):
+        if across := turned(rows, known):
             rows, source = across, f"{source} (read with its columns as lines)"
-        for layout in _merged(list(blocks(rows, role)) if rows else []):
+        for layout in _merged(list(blocks(rows, known)) if rows else []):
             sheet = _sheet(replace(layout, separator=separator), source, role, options)
             sheets.append(replace(sheet, title=title))
     return sheets
@@ -183,7 +188,8 @@ def _is_total(rows: list[Row], at: int, roles: list[str | None]) -> bool:
     if at < max(len(rows) - 1, 3) or any(row.cells[column] == name for row in rows[:at]):
         return False
     table = np.array([[_plain_number(cell) for cell in row.cells] for row in rows])
-    return adds_up(table[-1], np.nansum(table[:-1], axis=0))
+    pairs = zip(table[-1], np.nansum(table[:-1], axis=0), strict=True)
+    return columns_that_add_up(pair for pair in pairs if np.isfinite(pair[0])) > 1  # one may, by chance
 
 
 def _plain_number(cell: str) -> float:

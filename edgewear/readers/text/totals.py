@@ -1,8 +1,8 @@
 """Rows that sum up a table, as people add them under it in a spreadsheet."""
 
+import math
 import re
-
-import numpy as np
+from collections.abc import Iterable
 
 from edgewear.signals.names import words
 
@@ -20,7 +20,11 @@ def is_summary_word(cell: str, alone: bool = False) -> bool:
     return bool(parts and (_SUMMARY.fullmatch(parts[0]) or _SUMMARY.fullmatch(parts[-1])))
 
 
-def adds_up(row: np.ndarray, sums: np.ndarray) -> bool:
-    """Whether each number in a row is the sum of its column. One alone could be so by chance."""
-    filled = np.isfinite(row) & (sums != 0)
-    return bool(filled.sum() > 1 and np.allclose(row[filled], sums[filled], rtol=1e-4, atol=0))
+def columns_that_add_up(cells: Iterable[tuple[float, float]]) -> int:
+    """Of the numbers of a row, each with its column's sum: how many equal it, or 0 unless all do."""
+    count = 0
+    for value, total in cells:
+        if not math.isclose(value, total, rel_tol=1e-4, abs_tol=1e-9):
+            return 0
+        count += bool(value)
+    return count
