@@ -12,4 +12,6 @@ SPECTRUM = (
 BANDS = tuple(f"band_{i}" for i in range(8))
 NAMES = TIME + SHAPE + SPECTRUM + BANDS
 STREAMED = frozenset(NAMES) - {"median", *SPECTRUM}  # the others need all the samples at once
-DEFAULT = ("mean_abs", "variance", "kurtosis", "band_1", "band_3", "band_6")  # of the default model
+# What the default model reads. They are free of the signal's mean, but for mean_abs, which carries the load
+# on a spindle or a drill.
+DEFAULT = ("mean_abs", "variance", "kurtosis", "band_1", "band_3", "band_6")

@@ -1,7 +1,8 @@
 """From the samples of a pass to what a model may know of it. Files and streams both come through here."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cache
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -76,11 +77,10 @@ class Sensing(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         """The window that is read. A stream cannot know where one in percent lies until the pass ends."""
         return "whole" if self.streams and Window.parse(self.window).percent else self.window
 
-    def summary(self) -> "Summary":
-        """An empty one, to be given the samples within `reach`."""
-        from edgewear.features.summary import Summary
-
-        return Summary(len(self.channels), None if set(BANDS).isdisjoint(self.features) else self.wavelet)
+    @property
+    def summaries(self) -> Callable[[int], "Summary"]:
+        """Makes empty summaries, to be given the samples within `reach`."""
+        return summaries(None if set(BANDS).isdisjoint(self.features) else self.wavelet)
 
     def observe(self, samples: np.ndarray, levels: Levels | None = None) -> Observation | None:
         """Measure a whole pass (channels x samples). None if it is too short for the window."""
@@ -95,7 +95,7 @@ class Sensing(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         if span.stop > pass_samples:
             return None
         if self.streams and read.stop - read.start > SHORT_SAMPLES:
-            summary = self.summary()
+            summary = self.summaries(len(self.channels))
             for piece in pieces:
                 summary.add(piece)
             return self.observe_window(summary, pass_samples, levels)
@@ -149,6 +149,18 @@ class Sensing(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             return None
         values, pinned, roughness = features.measure_sums(total(cells), self.features)
         return Observation(values, pinned, pass_samples, None, idle, held, roughness)
+
+
+@cache
+def summaries(wavelet: str | None) -> Callable[[int], "Summary"]:
+    """What makes an empty summary of so many channels. Equal wavelets give the same maker."""
+
+    def make(channels: int) -> "Summary":
+        from edgewear.features.summary import Summary
+
+        return Summary(channels, wavelet)
+
+    return make
 
 
 def mean_of_segments(window: np.ndarray, most_samples: int) -> np.ndarray:

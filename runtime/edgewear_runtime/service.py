@@ -29,7 +29,7 @@ from edgewear_runtime.sources.answers import Answers
 from edgewear_runtime.sources.intake import TICK_S, Arrival, Intake
 from edgewear_runtime.state.outbox import Outbox
 from edgewear_runtime.state.store import Store
-from edgewear_runtime.tools.bundles import Bundles
+from edgewear_runtime.tools.bundles import PLAIN_NEED, Bundles
 from edgewear_runtime.tools.crib import Crib
 from edgewear_runtime.tools.migration import migrate
 
@@ -161,7 +161,7 @@ class Service:
     def _need(self, machine: str, tool: str) -> Need:
         begun, old = self.finishing.get(machine, (None, self.models))
         models = old if begun and begun is self.intake.stations[machine].assembler.state.open else self.models
-        return model.need if (model := models.of(machine, tool)) else Need()
+        return model.need if (model := models.of(machine, tool)) else PLAIN_NEED
 
     def _swap(self) -> None:
         if self.reload_wanted and not self.loading:

@@ -61,7 +61,7 @@ class Capture:
 
     def _need(self, machine: str, tool: str) -> Need:
         model = self.models and self.models.of(machine, tool)
-        return Need(levels=model.need.levels) if model else Need()
+        return Need(levels=model.need.levels if model else None, sink=self.recorder.spool)
 
     def _record(self, arrival: Arrival) -> Refusal | None:
         machine, step = arrival.machine, arrival.step

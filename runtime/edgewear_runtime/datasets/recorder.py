@@ -18,6 +18,7 @@ from edgewear.sensing import FEWEST_SAMPLES
 from edgewear.signals.recording import find_channels, same_rate
 from edgewear_runtime.config import Limits
 from edgewear_runtime.datasets.sheets import PassList, Place
+from edgewear_runtime.datasets.spool import Spool
 from edgewear_runtime.errors import Refusal
 from edgewear_runtime.events import Notice
 from edgewear_runtime.passes.steps import FoundPass, Position, ToolEvent
@@ -37,6 +38,13 @@ class Recorder:
         self.lists: dict[tuple[str, str], PassList | None] = dict.fromkeys(store.pockets())
         self.changed: set[PassList] = set()
         self.unlisted: list[Path] = []  # recordings written since the last `save`
+
+    def fits(self, size: int) -> bool:
+        """Whether the quota and the disk have room for so many more bytes."""
+        return size <= min(self.room, shutil.disk_usage(self.folder).free - SPARE_BYTES)
+
+    def spool(self, channels: int) -> Spool:
+        return Spool(self.folder, self.fits, channels)
 
     def take(self, machine: str, step: FoundPass | ToolEvent, without: Iterable[str | None] = ()) -> None:
         """Record a step, leaving these channels out. A pass that is refused still counts in its life."""
@@ -119,18 +127,22 @@ class Recorder:
             raise Refusal(
                 "wrong_rate", f"{listed.folder} is sampled at {rate_hz:g} Hz, not {step.rate_hz:g} Hz"
             )
-        samples = step.window[rows]
-        if not np.isfinite(samples).all():
-            raise Refusal("damaged_pass", f"tool {step.tool}: {in_words('not_finite')}")
-        size = samples.nbytes + 128  # with NumPy's header
-        if size > min(self.room, shutil.disk_usage(self.folder).free - SPARE_BYTES):
+        spooled = isinstance(step.window, Spool)
+        length = step.window.length if spooled else step.length
+        size = 4 * len(rows) * length + 128  # with NumPy's header
+        if not self.fits(size) or (spooled and step.window.written < length):
             raise Refusal("quota", "the quota or the disk is full, so passes are counted but not recorded")
 
         life, number = place = _place(count)
         file = f"recordings/{life.removeprefix('life')}-{number:05}-{uuid.uuid4().hex[:6]}.npy"
         (listed.folder / file).parent.mkdir(parents=True, exist_ok=True)
-        with replacing(listed.folder / file) as scratch:
-            np.save(scratch, samples.T)
+        with replacing(listed.folder / file) as scratch, scratch.open("wb") as stream:
+            header = {"descr": "<f4", "fortran_order": False, "shape": (length, len(rows))}
+            np.lib.format.write_array_header_1_0(stream, header)
+            for piece in step.window.pieces() if spooled else [step.window]:
+                if not np.isfinite(samples := piece.T.take(rows, axis=1)).all():
+                    raise Refusal("damaged_pass", f"tool {step.tool}: {in_words('not_finite')}")
+                stream.write(samples.data)
         self.room -= size
         self.unlisted.append(listed.folder / file)
         listed.setting("channels", channels)

@@ -4,14 +4,15 @@ import hashlib
 import math
 import uuid
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from edgewear.errors import InputError
-from edgewear.readers import ReadOptions, read_recording
+from edgewear.readers import ReadOptions, read_pieces, read_recording
 from edgewear.sensing.levels import Levels
 from edgewear.signals.recording import Recording, match_channels
 from edgewear_runtime.config import Limits, Passes
@@ -33,20 +34,25 @@ def find_passes(
     recording: Recording, how: Passes, levels: Levels | None = None, program: Program | None = None
 ) -> Iterator[FoundPass]:
     """The passes of one recording. `program` carries the selected tool and the cycle from file to file."""
-    if how.by == "events" or not (how.channel or levels):
+    return _passes([recording], how, Need(levels=levels), program or Program())
+
+
+def _passes(pieces: Iterable[Recording], how: Passes, need: Need, program: Program) -> Iterator[FoundPass]:
+    if how.by == "events" or not (how.channel or need.levels):
         raise InputError("passes must come from a gate, or from a level with given or learnt thresholds")
-    needed = [how.channel or (levels and levels.channel), how.tool_channel, how.cycle_channel]
-    match_channels(recording.channels, [name for name in needed if name], recording.source)
-    need = Need(rate_hz=recording.rate_hz, levels=levels)
-    progress, limits = Progress(program=program or Program()), Limits(pass_s=1e12, pass_mb=1e12)
-    assembler = Assembler(progress, lambda _: need, how, limits, now=0)
-    for first in range(0, recording.samples.shape[1], FRAME_SAMPLES):
-        with np.errstate(over="ignore"):
-            samples = recording.samples[:, first : first + FRAME_SAMPLES].astype(np.float32)
-        assembler.add_frame(Frame(first, recording.channels, samples, recording.rate_hz), now=0)
-        yield from (step for step in assembler.ready(now=0) if isinstance(step, FoundPass))
+    needed = [how.channel or (need.levels and need.levels.channel), how.tool_channel, how.cycle_channel]
+    assembler = Assembler(
+        Progress(program=program), lambda _: need, how, Limits(pass_s=1e12, pass_mb=1e12), now=0
+    )
+    for piece in pieces:
+        match_channels(piece.channels, [name for name in needed if name], piece.source)
+        for first in range(0, piece.samples.shape[1], FRAME_SAMPLES):
+            with np.errstate(over="ignore"):
+                samples = piece.samples[:, first : first + FRAME_SAMPLES].astype(np.float32)
+            assembler.add_frame(Frame(assembler.stream.newest, piece.channels, samples, piece.rate_hz), now=0)
+            yield from (step for step in assembler.ready(now=0) if isinstance(step, FoundPass))
     yield from (step for step in assembler.flush(now=0) if isinstance(step, FoundPass))
-    progress.program.reach(FOREVER, how.cycle_tool)
+    program.reach(FOREVER, how.cycle_tool)
 
 
 def split(
@@ -82,14 +88,9 @@ def split(
             for pocket in replaced:
                 tell(pocket, "tool_replaced")
             for file in files:
-                recording = _read(file, rate_hz, options)
-                digest = (
-                    f"{machine}/{hashlib.sha256(np.ascontiguousarray(recording.samples).data).hexdigest()}"
-                )
-                if digest in earlier:
-                    raise InputError(f"{file}: has been split into {folder} already")
-                store.put("split", digest, b"")
-                for found in find_passes(recording, how, levels, program):
+                content = hashlib.sha256()
+                pieces = _read(file, rate_hz, options, content.update)
+                for found in _passes(pieces, how, Need(levels=levels, sink=recorder.spool), program):
                     if (machine, found.tool) not in recorder.lists:
                         tell(found.tool, "tool_replaced")
                     try:
@@ -99,6 +100,10 @@ def split(
                         if refusal.kind != "damaged_pass":
                             raise InputError(f"{file}: {refusal}") from refusal
                         skipped.append(f"{file}, sample {found.at[1]}: {refusal}")
+                digest = f"{machine}/by-sample/{content.hexdigest()}"
+                if digest in earlier or _split_by_version_1(file, options, machine, earlier):
+                    raise InputError(f"{file}: has been split into {folder} already")
+                store.put("split", digest, b"")
             if not recorded:
                 raise InputError(f"{files[0]}: no whole pass was found; check the channel and its threshold")
             for pocket, wear_um in (measured_um or {}).items():
@@ -113,8 +118,24 @@ def split(
     return recorded, skipped
 
 
-def _read(file: str | Path, rate_hz: float | None, options: ReadOptions | None) -> Recording:
-    recording = read_recording(file, options)
-    if not (rate_hz := rate_hz or recording.rate_hz):
-        raise InputError(f"{file}: does not state its sample rate: give --rate")
-    return Recording(recording.source, recording.samples, recording.channels, rate_hz)
+def _read(
+    file: str | Path, rate_hz: float | None, options: ReadOptions | None, witness: Callable[[bytes], None]
+) -> Iterator[Recording]:
+    for piece in read_pieces(file, options):
+        if not (rate_hz := rate_hz or piece.rate_hz):
+            raise InputError(f"{file}: does not state its sample rate: give --rate")
+        witness(piece.samples.T.tobytes())
+        yield replace(piece, rate_hz=rate_hz)
+
+
+def _split_by_version_1(
+    file: str | Path, options: ReadOptions | None, machine: str, earlier: Collection[str]
+) -> bool:
+    """Its digests went channel by channel, through the whole recording at once."""
+    if all("/by-sample/" in digest for digest in earlier):
+        return False
+    with suppress(InputError):  # too long for it to have read
+        return (
+            f"{machine}/{hashlib.sha256(read_recording(file, options).samples.data).hexdigest()}" in earlier
+        )
+    return False

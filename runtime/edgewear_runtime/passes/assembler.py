@@ -12,6 +12,7 @@ from edgewear_runtime.passes.detector import Detector
 from edgewear_runtime.passes.door import PAST, Door
 from edgewear_runtime.passes.steps import FOREVER, FoundPass, Need, OpenPass, ToolEvent
 from edgewear_runtime.passes.stream import Stream
+from edgewear_runtime.passes.take import SLACK, Take
 from edgewear_runtime.passes.timeline import Progress, Timeline
 
 MOST_WAITING = 10_000
@@ -27,6 +28,7 @@ class Assembler:
         self.timeline = Timeline(state.waiting, self.door)
         self.detector = Detector(how, lambda: need(state.program.tool), state.newest, state.open is not None)
         self.steps: list[Step] = []
+        self.take: Take | None = None  # of the open pass
         self.changed = False  # since `progress` was last called
         self.listening, self.events_kept = False, True  # since the last frame
         self.budget_bytes, self.opened_at = limits.history_mb * 1e6, now
@@ -78,6 +80,8 @@ class Assembler:
             self._found(self.detector.scan(self.stream, now), now)
         while state.waiting and self.timeline.due(state.open, self.detector.settled(self.stream), now):
             self._apply(state.waiting.pop(0), now)
+        if self.take and self.door.stream.newest > self.take.due:
+            self.take.follow(self.door.stream)
         self._keep_within_limits(now)
         steps, self.steps = self.steps, []
         return steps
@@ -147,7 +151,14 @@ class Assembler:
         current = self.state.open
         need = self.need(current.tool if current else self.state.program.tool)
         self.present_need = need
-        self.stream.protect(current.wanted(need.window) if current else [])
+        self.take = self._take_of(current, need) if current else None
+        self.stream.protect(self.take.held() if self.take else [])
+        if self.take and self.take.tally.taken:
+            self.take.due = 0  # a hold may have taken samples back
+
+    def _take_of(self, current: OpenPass, need: Need) -> Take:
+        goes_on = self.take and self.take.of is current and self.take.serves(need)
+        return self.take if self.take and goes_on else Take(current, need)
 
     def _found(self, marks: list[Mark], now: float) -> None:
         for mark in marks:
@@ -211,7 +222,7 @@ class Assembler:
         current.tool = current.event.tool or end.event.tool or current.tool
         finished = self._emit(current, current.reasons + end.reasons)
         if worst(finished.reasons) != "bad":
-            current.cut_out(stream, self.need(current.tool), end.sample + end.margin, finished)
+            self._take_of(current, self.need(current.tool)).finish(stream, end.sample + end.margin, finished)
         if finished.window is not None:
             state.unseen.shortest = min(state.unseen.shortest or FOREVER, end.sample - current.sample)
         # An end that the stream never reached may be a mistake, which must not outlaw later passes.
@@ -260,6 +271,8 @@ class Assembler:
             keep_from = min(latest_start + self.present_need.unread, self.detector.needs_from)
             if state.waiting:
                 keep_from = min(keep_from, state.waiting[0].sample - state.waiting[0].margin)
+            if self.take and self.take.may_be_long:
+                keep_from = min(min(keep_from, latest_start) - SLACK, self.take.followed_to)
             stream.trim(self.budget_bytes, keep_from)
             if stream.history_bytes > limits.pass_mb * 1e6:
                 stream.trim(limits.pass_mb * 1e6, FOREVER)

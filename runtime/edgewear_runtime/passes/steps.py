@@ -1,15 +1,17 @@
-"""A pass: open while it is being cut, then cut out of the stream with the reasons to doubt it."""
+"""A pass: what is needed of it, how it stands while it is being cut, and what is handed on at its end."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import msgspec
-import numpy as np
 
+from edgewear.sensing import Sensing
 from edgewear.sensing.levels import Levels
-from edgewear.signals.recording import find_channels, same_rate
 from edgewear.signals.window import Window
 from edgewear_runtime.events import Event
-from edgewear_runtime.passes.stream import Span, Stream
+from edgewear_runtime.passes.stream import Span
+from edgewear_runtime.passes.tally import Sink
 
 Position = tuple[int, int]  # how often the counter has restarted, and the sample on it
 FOREVER = 1 << 63
@@ -26,6 +28,18 @@ class Need:
     levels: Levels | None = None
     unread: int = 0  # samples at the start of a pass that no bundle in service reads
     units: tuple[tuple[str, str], ...] = ()  # a channel and the unit that it was trained in
+    sink: Callable[[int], Sink] | None = None  # for a long pass of so many channels; None holds it in memory
+
+    @classmethod
+    def of(cls, sensing: Sensing, levels: Levels | None = None) -> "Need":
+        sink = sensing.summaries if sensing.streams else None
+        window = Window.parse(sensing.window)
+        return cls(sensing.channels, sensing.rate_hz, window, levels, units=sensing.units, sink=sink)
+
+    @property
+    def reach(self) -> Window:
+        """What a sink is given."""
+        return Window() if self.window.percent else self.window
 
 
 @dataclass
@@ -36,7 +50,7 @@ class FoundPass:
     reasons: tuple[str, ...] = ()
     operation: str | None = None
     per_part: int | None = None  # this tool's passes in a whole part cycle
-    window: np.ndarray | None = None  # channels x samples; None if the pass is damaged
+    window: Any = None  # channels x samples, or the need's sink if the pass is long; None if it is damaged
     length: int = 0  # of the whole pass, without its feed holds
     channels: tuple[str, ...] = ()
     rate_hz: float | None = None
@@ -90,32 +104,3 @@ class OpenPass(msgspec.Struct):
             found.append((max(a, a + part.start - passed), min(b, a + part.stop - passed)))
             passed += b - a
         return [(a, b) for a, b in found if a < b]
-
-    def cut_out(self, stream: Stream, need: Need, stop: int, into: FoundPass) -> None:
-        """Fill in the pass's window, or else the reason why it cannot be had."""
-        spans, wanted = self.cutting(stop), self.wanted(need.window, stop)
-        into.length = sum(b - a for a, b in spans)
-        pieces = [piece for span in wanted for piece in stream.pieces(*span)]
-        faults = [fault for sample, fault in stream.faults if self.first < sample < stop]
-        if faults:
-            reason = faults[0]
-        elif not all(stream.covers(*span) for span in spans):
-            reason = "lost_samples"
-        elif not wanted or need.window.of(into.length).stop > into.length:
-            reason = "pass_too_short"
-        elif sum(part.stop - part.start for _, part in pieces) < sum(b - a for a, b in wanted):
-            reason = "late_event"
-        else:
-            into.channels = need.channels or pieces[0][0].channels
-            into.rate_hz = rate_hz = need.rate_hz or pieces[0][0].rate_hz
-            rows = {frame.channels: find_channels(frame.channels, into.channels) for frame, _ in pieces}
-            rates = {frame.rate_hz for frame, _ in pieces}
-            if None in rows.values():
-                reason = "wrong_channels"
-            elif rate_hz and any(rate and not same_rate(rate, rate_hz) for rate in rates):
-                reason = "wrong_rate"
-            else:
-                order = {names: slice(None) if names == into.channels else rows[names] for names in rows}
-                into.window = np.hstack([f.samples[order[f.channels], part] for f, part in pieces])
-                reason = "feed_hold" if len(spans) > 1 else ""
-        into.reasons = tuple(dict.fromkeys(filter(None, [*into.reasons, reason])))

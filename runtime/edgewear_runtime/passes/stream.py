@@ -25,10 +25,13 @@ class Stream:
         self.protected: list[Span] = []
         self.kept = 0  # the first frames, which are past the history but protected
         self.kept_bytes = self.history_bytes = 0
+        self.longest = 0  # of the frames so far, in samples
 
     def add(self, frame: Frame) -> Literal["new", "repeat", "restart"]:
         """Take a frame, unless it is a repeat or belongs to a restarted counter."""
         start, stop = frame.first_sample, frame.stop
+        if stop - start > self.longest:
+            self.longest = stop - start
         if start >= self.newest:
             if self.whole_from is None:
                 self.whole_from = start
@@ -64,7 +67,7 @@ class Stream:
 
     def may_yet_fill(self, stop: int) -> bool:
         """Whether a frame before `stop` could still be on its way."""
-        return not self.frames or self.newest - stop < REORDER_FRAMES * self.frames[-1].samples.shape[1]
+        return not self.frames or self.newest - stop < REORDER_FRAMES * self.longest
 
     def pieces(self, start: int, stop: int) -> Iterator[tuple[Frame, slice]]:
         """The held frames that overlap a span, and the part of each that does."""
@@ -121,7 +124,7 @@ class Stream:
 
     def _fill(self, start: int, stop: int) -> bool:
         """Close a gap with an overtaken frame. False if there is none that it fits."""
-        if self.whole_from is None or self.newest - stop > REORDER_FRAMES * (stop - start):
+        if self.whole_from is None or self.newest - stop > REORDER_FRAMES * self.longest:
             return False
         if stop <= self.whole_from:
             self.whole_from, gap = start, (stop, self.whole_from)

@@ -18,7 +18,6 @@ from edgewear.features.names import DEFAULT
 from edgewear.sensing import Cut, Observation, Sensing
 from edgewear.sensing.values import OWN, needed_columns, observe_values
 from edgewear.signals.recording import find_channels, same_rate
-from edgewear.signals.window import Window
 from edgewear_runtime.config import Config, Machine, Pocket, Samples
 from edgewear_runtime.passes.steps import FoundPass, Need
 
@@ -109,19 +108,15 @@ def _load(path: str, backend_name: str, cache_dir: str | None) -> Serving:
     seen = observe_values(sensing, dict.fromkeys(needed_columns(sensing), 1.0))[0]
     estimator.after_pass(estimator.new_life(), Cut(seen if OWN in sensing.features else _warm_up(sensing)))
     log.info("bundle %s (%s) runs on %s: %s", bundle.id, path, backend.name, backend.why)
-    need = Need(
-        sensing.channels,
-        sensing.rate_hz,
-        Window.parse(sensing.window),
-        bundle.spec.levels,
-        units=sensing.units,
-    )
-    return Serving(estimator, backend.name, need, sensing_id(sensing))
+    return Serving(estimator, backend.name, Need.of(sensing, bundle.spec.levels), sensing_id(sensing))
 
 
 def plain_sensing(channels: tuple[str, ...], rate_hz: float | None) -> Sensing:
     """For a waveform with no bundle: as the default model measures it, so that one can be trained later."""
     return Sensing(channels, rate_hz, features=DEFAULT)
+
+
+PLAIN_NEED = Need(sink=plain_sensing((), None).summaries)
 
 
 def _check_unmodelled(name: str, machine: Machine) -> None:

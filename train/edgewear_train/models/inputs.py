@@ -10,13 +10,12 @@ from edgewear.estimator.conditions import Conditions
 from edgewear.estimator.encoders.amplitudes import LogAmplitudes, Views
 from edgewear.estimator.encoders.base import Memory
 from edgewear.estimator.encoders.start import START_PASSES
-from edgewear.features.names import STREAMED
+from edgewear.features.names import DEFAULT
 from edgewear.sensing import Sensing
 from edgewear.sensing.values import OWN
 from edgewear_train.recipe import TrainingLife
 
-# Free of the signal's mean, but for mean_abs, which carries the load on a spindle or a drill.
-CHOSEN = ("mean_abs", "variance", "kurtosis", "center_frequency", "band_1", "band_3", "band_6")
+CHOSEN = (*DEFAULT[:3], "center_frequency", *DEFAULT[3:])
 SIGNED = ("max", "min", "median", "third_moment", "skewness", "zero_crossings")
 POWERS = {"variance": 0.5, "energy": 0.5, "fourth_moment": 0.25}
 MARGIN = 1.0  # standard deviations that an input may go beyond its training range
@@ -29,7 +28,7 @@ def choose_features(available: Sensing, streamed: bool = False) -> Sensing:
     `streamed` does without those that need a whole pass in memory. Only recordings show the screen the
     roughness that then stands in for the centre frequency.
     """
-    chosen = tuple(name for name in CHOSEN if name in STREAMED or not streamed)
+    chosen = DEFAULT if streamed else CHOSEN
     if set(chosen) <= set(available.features):
         return msgspec.structs.replace(available, features=chosen + (OWN,) * (OWN in available.features))
     return available
