@@ -53,7 +53,7 @@ def rows() -> Iterator[Row]:
 
 def text_rows(folder: Path) -> Iterator[Row]:
     path = folder / "pass.csv"
-    for samples, name in [(9000, ""), (220_000, "1"), (2_200_000, "")]:
+    for samples, name in [(9000, ""), (220_000, "1"), (2_200_000, "1")]:
         noise(samples).write_csv(path, include_header=False)
         times = fastest(lambda: read_recording(path), lambda: pd.read_csv(path, header=None), seconds=2)
         yield Row(f"Read a {samples:,} x 7 CSV", "pandas", *np.multiply(times, 1e3), "ms", name)

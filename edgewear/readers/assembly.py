@@ -117,7 +117,8 @@ def split_off_clocks(
         rest = [
             s for s in _without(rest, named) if len(signals) == 1 or not clock.is_counter(s.name, s.start)
         ]
-        evident = [signal for signal in rest if _acts_as_clock(signal, clocks, request)]
+        suspects = [s for s in rest if not s.is_chunked or (s is rest[0] and not (clocks or s.rate_hz))]
+        evident = [signal for signal in suspects if _acts_as_clock(signal, clocks, request)]
     else:
         spare = rest[: len(rest) - len(request.channels)]
         evident = list(takewhile(lambda signal: clock.runs_evenly(signal.start()), spare))

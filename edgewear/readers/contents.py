@@ -18,6 +18,7 @@ class Signal:
     rate_hz: float | None = None
     group: str = ""
     origin: str = ""  # for a column with no name: the matrix that it is part of
+    is_chunked: bool = False  # a look at its first samples may read millions
 
     @property
     def label(self) -> str:

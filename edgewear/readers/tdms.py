@@ -28,6 +28,7 @@ def read(request: Request) -> Contents:
             str(channel.properties.get("unit_string", "")),
             _rate(channel.properties) or _rate(group.properties) or _rate(file.properties),
             group.name,
+            is_chunked=True,
         )
         for group in file.groups()
         for channel in group.channels()

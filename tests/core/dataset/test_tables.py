@@ -29,6 +29,8 @@ def shop_rows():
 def test_own_columns_are_checked_trained_on_and_predicted_from(edgewear, tmp_path):
     rows = list(shop_rows())
     rows[17]["torque_max"] = None
+    for row in rows[::5]:
+        row["drift"] = 0.0
     write_dataset(tmp_path, rows, Settings(values=VALUES))
     assert (tmp_path / "dataset.toml").read_text().startswith("format = 2\n")
     assert load_dataset(tmp_path).channels == ("fx", *VALUES)
@@ -40,6 +42,7 @@ def test_own_columns_are_checked_trained_on_and_predicted_from(edgewear, tmp_pat
     lines = edgewear("predict", tmp_path / "m.bundle", tmp_path, "--json").stdout.splitlines()
     estimates = list(map(json.loads, lines))
     assert [i for i, each in enumerate(estimates) if each["quality"] == "bad"] == [17]
+    assert not any("dead_channel:drift" in each["reasons"] for each in estimates)
     assert np.mean([abs(e["wear_um"] - row["wear_um"]) for e, row in zip(estimates, rows, strict=True)]) < 5
 
 

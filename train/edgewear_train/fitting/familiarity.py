@@ -13,6 +13,7 @@ from edgewear.estimator.conditions import Conditions
 from edgewear.estimator.encoders.start import START_PASSES, Starts
 from edgewear.estimator.screen import Screen, Watch, clipped, gain, signature
 from edgewear.sensing import Cut, Sensing
+from edgewear.sensing.values import needed_columns
 from edgewear.signals.window import Window
 from edgewear_train.models.ridge import ridge
 from edgewear_train.recipe import TrainingLife
@@ -48,11 +49,13 @@ def learn_screen(rough: Screen, sensing: Sensing, lives: list[TrainingLife]) -> 
     new = np.ma.median(np.ma.masked_invalid(starts), axis=0).filled(np.nan)
     used = np.concatenate([life.numbers / life.numbers[-1] for life in lives])
 
-    def often(flags: np.ndarray) -> tuple[str, ...]:
+    def often(flags: np.ndarray, least: np.ndarray | float = 0.5) -> tuple[str, ...]:
         return tuple(
-            name for name, share in zip(sensing.channels, flags.mean(axis=0), strict=True) if share > 0.5
+            name for name, is_so in zip(sensing.channels, flags.mean(axis=0) > least, strict=True) if is_so
         )
 
+    # A shop's own column may well read zero now and then, as a rounded load does.
+    is_own = np.array([name in needed_columns(sensing) for name in sensing.channels])
     conditions = Conditions.learn([cut.conditions for cut in cuts])
     loads, gains = _gains(lives, [each - new for each in strengths], conditions)
     lengths = [each.samples for each in seen if each.samples and Window.parse(sensing.window).percent]
@@ -68,7 +71,7 @@ def learn_screen(rough: Screen, sensing: Sensing, lives: list[TrainingLife]) -> 
         leap=max(
             LEAST_LEAP, 1.5 * np.quantile(np.concatenate(list(map(_leaps, lives, strengths))), 0.98).item()
         ),
-        often_dead=often(dead),
+        often_dead=often(dead, np.where(is_own, 0.01, 0.5)),
         often_clipped=often(np.array([clipped(each) for each in seen])),
         ageing=_ageing(np.nan_to_num(marks[:, 0] - starts), used).tolist(),
         operations=tuple(sorted(operations)) if operations != {""} else (),
