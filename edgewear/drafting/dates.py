@@ -8,8 +8,18 @@ from datetime import datetime
 from edgewear.errors import InputError
 
 _MONTHS = (
-    *("jan(?:uary?)?", "feb(?:ruary?)?", "m(?:ar|är|rz)(?:ch|z)?", "apr(?:il)?", "ma[yi]", "jun[ei]?"),
-    *("jul[yi]?", "aug(?:ust)?", "sep(?:t|tember)?", "o[ck]t(?:ober)?", "nov(?:ember)?", "de[cz](?:ember)?"),
+    "jan|january|januar|janv|janvier|ene|enero|gennaio",
+    "feb|february|februar|févr?|février|febrero|febbraio",
+    "mar|march|mär|mrz|märz|mars|marzo",
+    "apr|april|avr|avril|abr|abril|aprile",
+    "may|mai|mayo|mag|maggio",
+    "jun|june|juni|juin|junio|giu|giugno",
+    "jul|july|juli|juil|juillet|julio|lug|luglio",
+    "aug|august|août|ago|agosto",
+    "sept?|september|septembre|septiembre|settembre",
+    "o[ck]t|o[ck]tober|octobre|octubre|ott|ottobre",
+    "nov|november|novembre|noviembre",
+    "de[cz]|de[cz]ember|déc|décembre|dic|diciembre|dicembre",
 )
 _MONTH = rf"(?<![^\W\d_])(?:{'|'.join(_MONTHS)})(?![^\W\d_])"
 _YEAR, _GAP = r"(?:19|20)\d\d", r"[-_., ]{0,2}"
@@ -77,7 +87,8 @@ def _readings(matches: list[re.Match[str]], orders: list[str]) -> Iterator[tuple
 def _moment(match: re.Match[str], order: str) -> datetime:
     """Raises ValueError if the date cannot be in this order. A month's name or a full year overrules it."""
     text = match["date"] or ""
-    month = next((i for i, name in enumerate(_MONTHS, 1) if re.search(f"(?i){name}", text)), None)
+    word = re.sub(r"[\W\d_]", "", text).lower()
+    month = next((i for i, names in enumerate(_MONTHS, 1) if re.fullmatch(names, word)), None)
     if text.isdigit():
         is_iso = re.fullmatch(rf"{_YEAR}[01]\d[0-3]\d", text) and int(text[4:6]) <= 12
         text = f"{text[:4]} {text[4:6]} {text[6:]}" if is_iso else f"{text[:2]} {text[2:4]} {text[4:]}"

@@ -10,7 +10,7 @@ from edgewear.drafting.words import PASS, TOOL_NAME
 from edgewear.signals.names import Spellings, name_key
 
 _PASS = re.compile(rf"(?:{PASS}|(?<![^\W\d_])p)[ _#-]*(\d+)", re.IGNORECASE)
-_QUANTITY = re.compile(r"(?i)\d+(?:[.,]\d+)? ?(?:k?hz|rpm|mm|um|µm)(?![^\W\d_])|\d+[.,]\d+")
+_QUANTITY = re.compile(r"(?i)(?:\d+ ?(?:k?hz|rpm)|\d+[.,]\d+ ?(?:k?hz|mm|um|µm))(?![^\W\d_])")
 _COPY = re.compile(
     r"(.*?)(?:[ _-]*\((\d+)\)|[ _-]+(\d+)|(?<!\d)(\d+))"
 )  # what a program adds to a name in use
@@ -119,13 +119,16 @@ def _put_in_order(life: list[Listed], date_order: str | None) -> bool:
 
 def _with_first_numbered(stems: list[str]) -> list[str]:
     """`cut`, `cut (2)`, `cut (3)` and `test`, `test_1`, `test_2` count from the name with no number."""
-    present, families = set(stems), defaultdict[str, dict[str, int]](dict)
+    present = set(stems)
+    families: dict[str, dict[str, int]] = defaultdict(dict)
     for each in stems:
         if (match := _COPY.fullmatch(each)) and match[1] in present:
             families[match[1]][each] = int(match[2] or match[3] or match[4])
     members = {name for first, family in families.items() for name in (first, *family)}
     if any(_has_digit(each) and each not in members for each in stems):
-        return stems
+        families = {
+            first: its for first, its in families.items() if not _has_digit(first)
+        }  # cut2 (2) is a retake
     renamed: dict[str, str] = {}
     for first, family in families.items():
         shift = max(2 - min(family.values()), 0)
@@ -140,6 +143,8 @@ def _read_names(stems: list[str]) -> list[tuple[str, int | None]]:
     if all(tools) and len({name_key(tool[0]) for tool in tools if tool}) < len(stems):
         rests = [TOOL_NAME.sub("", each, count=1) for each in stems]
         return [(tool[0], number) for tool, (_, number) in zip(tools, _numbered(rests), strict=True) if tool]
+    if len(set(stems)) < len(stems) and not any(map(_has_digit, stems)):  # a tool's name and a date
+        return [(each.strip(" _-."), None) for each in stems]
     named = _numbered(stems)
     if len({name_key(before) for before, _ in named}) == len(stems) > 2:  # no tool has one pass only
         return [("", number) for _, number in named]
@@ -163,6 +168,6 @@ def _numbered(stems: list[str]) -> list[tuple[str, int | None]]:
 
 
 def _counts_up(column: tuple[re.Match[str], ...]) -> tuple[bool, bool]:
-    """Whether a number changes, and whether it is as small as a count of passes, not a speed or a feed."""
-    values = {int(match[1]) for match in column}
-    return len(values) > 1, max(values) - min(values) < 10 * len(values) and min(values) <= 10
+    """Whether a number changes, and does so after the same text or from a low start, unlike a feed."""
+    values, before = {int(match[1]) for match in column}, {match.string[: match.start()] for match in column}
+    return len(values) > 1, len(before) < len(column) or max(values) <= 10 * len(values)

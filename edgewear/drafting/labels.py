@@ -78,6 +78,12 @@ def copy_cells(matches: list[Match], settings: Settings) -> list[str]:
         cells: dict[str, object] = {
             "wear_um" + f"_{i}" * (len(flutes) > 1): um for i, um in enumerate(flutes, 1)
         }
+        if (
+            len(flutes) == 1
+            and (column := sheet.column("flute")) is not None
+            and row.cells[column].isdecimal()
+        ):
+            cells = {f"wear_um_{int(row.cells[column])}": flutes[0]}  # a row for each flute
         if id(sheet) not in readers:
             readers[id(sheet)] = {name: condition_reader(sheet, name) for name in settings.conditions}
         cells |= {name: read(row) for name, read in readers[id(sheet)].items()}
@@ -111,12 +117,9 @@ def _read(path: Path, tools: list[str], settings: Settings) -> tuple[list[Sheet]
     if any(map(_has_wear, sheets)):
         return sheets, settings
     runs = defaultdict[str, set[str]](set)
-    for label in (
-        label
-        for sheet in sheets
-        for label in sheet.labels
-        if not TOOL_NAME.search(label.lower().replace("insert", ""))
-    ):
+    for label in (label for sheet in sheets for label in sheet.labels):
+        if TOOL_NAME.search(label.lower().replace("insert", "")):
+            label = TOOL_NAME.sub("", label)
         name, flute = flute_of(label)
         runs[name] |= {flute} if name and flute else set()
     if (

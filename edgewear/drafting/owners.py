@@ -1,6 +1,7 @@
 """Which tool and pass each row of a sheet is about, wherever the tool's name was written."""
 
 import re
+from bisect import bisect
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
@@ -84,12 +85,18 @@ def _names(sheet: Sheet, tools: list[str], has_blocks: bool) -> Iterator[tuple[i
     spare = [i for i, role in enumerate(sheet.roles) if role is None]
     for row in sheet.rows:
         yield from [(row.line, name) for i in spare if row.cells[i] and (name := named(row.cells[i]))][:1]
-    for row in sheet.asides:
+    lines = [row.line for row in sheet.rows]
+    for before, row in pairwise([Row(0, []), *sheet.asides]):
+        follows_rows = bisect(lines, before.line) < bisect(lines, row.line - 1) and row.line not in lines
         found = set(filter(None, map(named, filter(None, row.cells))))
         if not found and (within := tool_within(" ".join(row.cells), tools)) and len(within[0]) > 1:
             found = {within[0]}
         if len(found) == 1:
             yield row.line, found.pop()
+        elif (
+            has_blocks and follows_rows and sum(map(bool, row.cells)) == 1
+        ):  # it heads some other tool's rows
+            yield row.line, "".join(row.cells)
 
 
 def _of_sheet(sheet: Sheet, path: Path, tools: list[str], named: str) -> str:

@@ -22,6 +22,7 @@ _ROLES = {
     "pass": f"{_BEFORE}(?:{PASS}){_AFTER}",
     "count": f"{_BEFORE}(?:{_COUNT}){_AFTER}",
     "file": f"(?:file|recording|path|datei|fichier|archivo){_AFTER}",
+    "flute": f"(?:flute|tooth|edge|blade|schneide|zahn){_AFTER}",
     "ended": "ended",
     "operation": "operation",
 }

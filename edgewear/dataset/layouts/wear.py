@@ -25,7 +25,12 @@ def flute_of(label: str) -> tuple[str, str]:
     """`Blade-2 [mm]` gives ("blade", "2"), and `Edge B` ("edge", "b"). The second is empty for no flute."""
     parts = [part for part in words(label) if unit_key(part) not in MICROMETRES]
     marks = [part for part in parts if part.isdigit()]
-    if not marks and len(parts) > 1 and parts[-1] in "abcdefgh" and not WEAR.fullmatch(parts[-2]):
+    if (
+        not marks
+        and len(parts) > 1
+        and re.fullmatch("[a-h]|i{1,3}|iv", parts[-1])
+        and not WEAR.fullmatch(parts[-2])
+    ):
         marks = parts[-1:]
     return " ".join(part for part in parts if part not in marks), " ".join(marks)
 

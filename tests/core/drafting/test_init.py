@@ -31,6 +31,8 @@ def wear_of(folder):
         ("T1_cut1_10kHz.csv T1_cut2_10kHz.csv T2_cut1_10kHz.csv", "T1:1 T1:2 T2:1"),
         ("cut1_tool1.wav cut1_tool2.wav cut2_tool1.wav", "tool1:1 tool1:2 tool2:1"),
         ("A-1.csv.gz A-2.csv.gz B-1.csv.gz B-2.csv.gz", "A:1 A:2 B:1 B:2"),
+        ("1_101.csv 1_102.csv 2_101.csv 2_102.csv", "1:101 1:102 2:101 2:102"),
+        ("A_02.03.2026.csv A_27.02.2026.csv B_28.02.2026.csv", "A:1 A:2 B:1"),
         ("A_cut1.csv B_cut1.csv", "A:1 B:1"),
         ("cut1.csv cut2.csv cut4.csv", "set:1 set:2 set:4"),
         ("test_1.csv test_2.csv test_4.csv", "test:1 test:2 test:4"),

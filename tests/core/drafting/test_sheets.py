@@ -52,6 +52,9 @@ FLUTES = ["Blade-{}", "Schneide {}", "Z{}", "VB insert {}", "{}. Zahn"]
 SHEETS = {
     **{f"{head},VB [mm]|1,0.05|2,0.1|3,0.15": ONE for head in HEADS},
     **{f"pass,{f.format(1)},{f.format(2)}|1,0.04,0.06|2,0.1,0.1|3,0.1,0.2": ONE for f in FLUTES},
+    "pass,Flute,VB|1,1,0.04|1,2,0.06|2,1,0.1|2,2,0.1|3,1,0.1|3,2,0.2": ONE,
+    "pass,VB|T1,|1,0.05|2,0.1|3,0.15|Spare cutter,|4,0.5|1,0.7": ONE,
+    "pass,T1 Z1,T1 Z2,T2 Z1,T2 Z2|1,0.04,0.06,0.04,0.04|2,0.1,0.1,0.08,0.1|3,0.1,0.2,0.16,0.16": TWO,
     "pass,Edge A,Edge B|1,0.04,0.06|2,0.1,0.1|3,0.1,0.2": ONE,
     "Pass,VB [µm],|,1,2|1,40,60|2,100,100|3,100,200": ONE,
     ",Flank wear [µm],|Pass,Flute 1,Flute 2|1,40,60|2,100,100|3,100,200": ONE,
