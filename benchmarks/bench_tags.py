@@ -35,7 +35,6 @@ def tool_at(tick: int, machine: int) -> int:
 
 def send(url: str, qos: int) -> None:
     with Broker(url).session() as client:
-        client.max_inflight_messages_set(0)
         start = time.monotonic()
         for tick in range(TICKS):
             for index in range(MACHINES):
