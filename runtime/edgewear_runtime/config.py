@@ -303,10 +303,13 @@ class Config(Table):
             topics.checked(name, "machine")
             if machine.opcua and is_pattern(name):
                 raise ValueError(f"an OPC UA server belongs to one machine, and {name} may be several")
-            for topic in machine.topics():
+            values = [*machine.values.values(), *machine.mapped().values()]
+            keyed = {value.topic for value in values} - {value.topic for value in values if not value.key}
+            for topic, kind in machine.topics().items():
                 if "{machine}" in topic:
                     continue
-                if is_pattern(name) or owners.setdefault(topic, name) != name:
+                owner = "/" if kind == "tags" and topic in keyed else name  # keys tell machines apart
+                if is_pattern(name) or owners.setdefault(topic, owner) != owner:
                     raise ValueError(f"topic {topic} serves more than one machine: put {{machine}} in it")
 
     def needs_broker(self, why: str = "") -> Broker:

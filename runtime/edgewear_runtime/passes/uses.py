@@ -27,7 +27,7 @@ TOOL_CHANGE_S = 15.0  # a tool that does nothing is out of the spindle sooner
 LEAST_CUT_S = 5.0  # of steady turning, for a tool that was still selected
 CUTTING_LOAD = 10.0  # percent; a spindle that only turns shows less
 JITTER_S = 5.0  # by which values' times may be out of order, without the clock having been set back
-SILENT_S, LONGEST_SILENCE_S = 30.0, 3600.0  # while cutting: of a source that sends by the clock, and of any
+SILENT_S, LONGEST_SILENCE_S = 30.0, 3600.0  # of a source that sends by the clock, and of any in a cut
 LONGEST_GAP_S = 1e5  # a clock that is years out must not cost the count of seconds its precision
 HABIT = 20  # repeats in a row, which show that it does
 MOST_USES = 50  # of one tool in a run; the later ones are one operation
@@ -40,13 +40,15 @@ class Use(msgspec.Struct):
     carried: bool  # it was selected before the program started
     program: str | None = None
     lost: bool = False
-    turned: bool | None = None
+    turned: bool | None = None  # None where no speed is reported
+    ran_up: bool = False  # a spindle changed speed for it
     time: Mean = msgspec.field(default_factory=Mean)  # without holds, and with the feed override
     steady: Mean = msgspec.field(default_factory=Mean)
     edges: Mean = msgspec.field(default_factory=Mean)  # its start and end, for want of anything steadier
 
     def absorb(self, later: "Use") -> None:
         self.lost, self.turned = self.lost or later.lost, self.turned or later.turned
+        self.ran_up |= later.ran_up
         for mean, other in (self.time, later.time), (self.steady, later.steady), (self.edges, later.edges):
             mean.absorb(other)
 
@@ -61,7 +63,7 @@ class Use(msgspec.Struct):
         if not (self.carried and among_others):
             return True
         loads = [load for name, load in self.steady.values().items() if name.startswith("spindle")]
-        lasted = self.steady.seconds >= LEAST_CUT_S if self.turned else self.time.seconds >= TOOL_CHANGE_S
+        lasted = self.steady.seconds >= LEAST_CUT_S if self.ran_up else self.time.seconds >= TOOL_CHANGE_S
         return lasted or max(loads, default=0) >= CUTTING_LOAD
 
 
@@ -96,6 +98,7 @@ class Uses(msgspec.Struct):
     several: str | None = None  # the last program that was seen to change tools
     open: Use | None = None
     counted: Use | None = None  # the open use up to where the part count rose
+    loops: bool = False  # one tool cuts part after part, and the program never ends
     uses: dict[str, int] = {}  # by program and tool, in this run
     count_step: float = 0.0  # what the part count last rose by; 0 while it has never risen
     part: int = 0
@@ -159,12 +162,17 @@ class Uses(msgspec.Struct):
 
     def _change(self, name: str, before: Any, value: Any) -> list[FoundPass]:
         found = []
+        if name == "execution" and value != "running":  # it may send by the clock only while it cuts
+            self.beats = 0
         if before is None and name in SIGHT:  # what went before was a guess
             self.open = self.counted = self.unseen = None
+            self.uses = {}
             self.signals.waiting.clear()
         if name == "tool" and value != CHANGING:
             if not (self.open and self.open.tool == value):
                 found, self.tool_since = self._close(changed=True), self.now
+        elif name == "program" and self.run_since is None:  # this one may not count its parts
+            self.count_step = 0
         elif name == "part_count" and before is not None:
             found = self._count(value - before)
         elif name == "execution" and value == "ended" and self.run_since is not None:
@@ -179,7 +187,7 @@ class Uses(msgspec.Struct):
 
     def _elapse(self, seconds: float) -> None:
         said, signals, start = self.said, self.signals, self.now
-        if seconds > (SILENT_S if self.beats >= HABIT else LONGEST_SILENCE_S) and self._cutting():
+        if seconds > SILENT_S and (self.beats >= HABIT or (seconds > LONGEST_SILENCE_S and self._cutting())):
             self.away()
         self.now += seconds
         signals.note_gap(seconds)
@@ -195,7 +203,7 @@ class Uses(msgspec.Struct):
                 use.program = None if "program" in unknown else said.get("program")
             known = "feed_override" in said and "feed_override" not in unknown
             use.time.add({"feed_override": said["feed_override"]} if known else {}, seconds)
-            use.turned = use.turned or signals.turning
+            use.turned, use.ran_up = use.turned or signals.turning, use.ran_up or signals.calm_from > start
             signals.run(start, self.now)
             if not signals.speeds:  # then the run-up can only be told by coming first
                 head_s = 2 * signals.settle_s - (use.time.seconds - seconds)
@@ -210,7 +218,8 @@ class Uses(msgspec.Struct):
 
     def _cutting(self) -> bool:
         said = self.said.get
-        if said("tool") in (NO_TOOL, CHANGING) or said("mode") == "manual" or said("feed_override") == 0:
+        stalled = said("feed_override") == 0 and "feed_override" not in self.unknown
+        if stalled or said("tool") in (NO_TOOL, CHANGING) or said("mode") == "manual":
             return False
         if (execution := said("execution")) is None:  # a gateway that never sends it
             return "tool" in self.said and self.signals.turning is not False
@@ -219,7 +228,7 @@ class Uses(msgspec.Struct):
     def _begin(self, lost: bool) -> Use:
         carried = self.run_since is not None and self.tool_since < self.run_since - BLINK_S / 2
         tool, program = self.said.get("tool", DEFAULT_TOOL), self.said.get("program")
-        self.open = Use(tool, self.time or 0.0, carried and not self.uses, program, lost)
+        self.open = Use(tool, self.time or 0.0, self.loops or (carried and not self.uses), program, lost)
         return self.open
 
     def _see_again(self, was: Unseen, at: float) -> bool:
@@ -242,13 +251,15 @@ class Uses(msgspec.Struct):
         if step > self.count_step > 0:
             self.outages += 1
         self.count_step, found = step, []
-        if self.counted:  # one tool cuts part after part, and the program never ends
+        if (self.counted or self.loops) and self.open and self.open.time.seconds >= BLINK_S:
             self._trim()
             for use in filter(None, (self.counted, self.open)):
                 found.append(self._pass(use))
                 self._end_part(by_count=True)
                 self.uses = {}
-            self.open = self.counted = None
+            self.open, self.counted, self.loops = None, None, True
+        elif self.counted or self.loops:  # two parts that come off together
+            return []
         elif self.open:
             self._trim()
             self.counted, self.open = self.open, None
@@ -270,8 +281,9 @@ class Uses(msgspec.Struct):
         whole = counted or use
         if whole and amid_run:
             self.several = whole.program
-        expected = changed or (whole is not None and whole.program == self.several is not None)
+        expected = changed or self.loops or (whole is not None and whole.program == self.several is not None)
         found = [self._pass(whole)] if whole and whole.cut(expected) else []
+        self.loops = False
         if counted and (amid_run or not changed):  # else the program counts its parts as it starts them
             self._end_part(by_count=True)
             self.uses = {} if changed else self.uses
@@ -288,7 +300,8 @@ class Uses(msgspec.Struct):
         if len(self.uses) > MOST_COUNTED or len(self.cuts) > MOST_COUNTED:
             self.uses, self.cuts = {}, {}
         key = f"{use.tool}/{use.program or ''}"
-        number = self.uses[key] = min(self.uses.get(key, 0) + 1, MOST_USES)
+        has_parts = "execution" in self.said or "part_count" in self.said  # or there is no run to count in
+        number = self.uses[key] = min(self.uses.get(key, 0) + 1, MOST_USES if has_parts else 1)
         self.cuts[use.tool] = self.cuts.get(use.tool, 0) + 1
         self.part, self.part_over = self.part + self.part_over, False
         operation = f"{use.program}#{number}" if use.program else str(number)
@@ -299,5 +312,5 @@ class Uses(msgspec.Struct):
             use.tool, (0, 0), start, ("lost_samples",) if lost else (), operation,
             self.per_part.get(use.tool), outages=self.outages,
             values=(use.steady if use.steady.seconds else use.edges).values(),
-            duration_s=round(use.time.seconds, 3), part=self.part, time=self.time,
+            duration_s=round(use.time.seconds, 3), part=self.part if has_parts else None, time=self.time,
         )  # fmt: skip

@@ -25,6 +25,7 @@ class Batch(msgspec.Struct):
     instance: str = ""  # the run of the agent that the sequence numbers belong to
     next: int = 0  # the first sequence number that it does not cover
     after_gap: bool = False
+    backlog: bool = False  # it may be older than what people have entered meanwhile
     overview: bool = False  # each item's newest value, sent beside the changes
 
 
@@ -71,7 +72,7 @@ class Controller:
             raise Refusal("malformed_value", f"tags must be an object, not {tags.shape(raw)}")
         times = [tags.time_of(stamp, refused) for stamp, _ in readings]
         checksum = zlib.crc32(payload, zlib.crc32(topic.encode()))
-        if checksum in state.recent and (again or any(times)):
+        if checksum in state.recent and (again or any(t and t < (self.uses.time or 0) for t in times)):
             return
         state.recent.append(checksum)
         del state.recent[:-RECENT]
@@ -82,9 +83,9 @@ class Controller:
 
     def batch(self, batch: Batch, refused: list[Refusal]) -> Iterator[FoundPass]:
         state, gap = self.state, batch.after_gap
-        if (batch.source, batch.instance) != (state.source, state.instance):
-            state.source, state.instance, state.sequences, state.next = batch.source, batch.instance, {}, 0
-            state.awaited, gap, self.pressing = [], True, True
+        if (batch.source, batch.instance) != (state.source, state.instance) or (gap and batch.overview):
+            state.source, state.instance, gap = batch.source, batch.instance, True
+            state.sequences, state.next, state.awaited, self.pressing = {}, 0, [], True
         rows = [row for row in batch.rows if not row[0] or row[0] > state.sequences.get(row[2], 0)]
         if not batch.overview:
             came = {row[0] for row in rows}
@@ -107,6 +108,7 @@ class Controller:
 
     def _read(self, time: float | None, raw: dict[str, Any], refused: list[Refusal]) -> list[FoundPass]:
         tidied, uses = tags.tidy(raw, self.names, refused), self.uses
-        for name in STATE & tidied.keys():
-            self.pressing |= tidied[name] != (None if name in uses.unknown else uses.said.get(name))
+        for name in () if self.pressing else STATE:
+            if name in tidied and tidied[name] != (None if name in uses.unknown else uses.said.get(name)):
+                self.pressing = True
         return uses.read(time, tidied)

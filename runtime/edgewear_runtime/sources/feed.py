@@ -22,6 +22,7 @@ class Feed(ABC):
         self.trouble: str | None = UNASKED
         self.flaws: list[str] = []  # what needs a person, though it answers
         self.stopping = threading.Event()
+        self.thread = threading.Thread(target=self._keep_following, name=url, daemon=True)
         self.deliver: Callable[[Mapping[str, Batch]], None] = lambda batches: None  # returns once stored
         self.refuse: Callable[[str, Refusal], None] = lambda url, refusal: None
 
@@ -34,7 +35,7 @@ class Feed(ABC):
         """Deliver until `stopping` is set. InputError or Refusal when the source fails."""
 
     def start(self) -> None:
-        threading.Thread(target=self._keep_following, name=self.url, daemon=True).start()
+        self.thread.start()
 
     def answered(self) -> None:
         if self.trouble:

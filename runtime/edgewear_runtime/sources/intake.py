@@ -3,6 +3,7 @@
 Its owner, the service or a capture, acts on the steps, commits, and then has it acknowledge their messages.
 """
 
+import itertools
 import threading
 import time
 from collections import Counter, defaultdict, deque
@@ -27,7 +28,7 @@ from edgewear_runtime.sources.feed import Feed
 from edgewear_runtime.sources.feeds import open_feeds
 from edgewear_runtime.sources.mtconnect.roster import Roster
 from edgewear_runtime.sources.mtconnect.sink import Sink
-from edgewear_runtime.sources.routes import find_route, subscriptions
+from edgewear_runtime.sources.routes import find_route, shared_routes, subscriptions
 from edgewear_runtime.sources.station import Station
 from edgewear_runtime.state.identity import instance_of
 from edgewear_runtime.state.store import Store
@@ -55,6 +56,7 @@ class Intake:
         self.unsigned: list[Callable[[], None]] = []
         self.turned_away: Counter[str] = Counter()  # refusals on the network thread, by kind
         self.route = lru_cache(4096)(partial(find_route, config, follows=follows))
+        self.shared = shared_routes(config)
         self.next_tick = self.next_busy_tick = self.next_sweep = 0.0
 
         self.instance = instance_of(store, config.node)
@@ -100,6 +102,10 @@ class Intake:
         self.stop_feeds()
         if self.link:
             self.link.stop()
+        deadline = time.monotonic() + 1  # for sessions to close: a controller allows only a few
+        for feed in self.feeds:
+            if feed.thread.is_alive():
+                feed.thread.join(max(deadline - time.monotonic(), 0))
 
     def arrivals(self, timeout_s: float = TICK_S) -> Iterator[Arrival]:
         """Wait for messages, and take them until there is something to commit. Then, what has timed out."""
@@ -144,7 +150,7 @@ class Intake:
             payload = msgspec.msgpack.encode(batch)
             self.inbox.put(Message(Route(name, "batch", ""), payload, time.monotonic(), done=taken.release))
         for _ in batches:
-            while not (taken.acquire(timeout=TICK_S) or feed.stopping.is_set()):
+            while not (taken.acquire(timeout=BUSY_TICK_S) or feed.stopping.is_set()):
                 continue
 
     def _receive(self, message: MQTTMessage, receipt: Receipt | None) -> None:
@@ -158,9 +164,12 @@ class Intake:
             if message.retain and route.kind != "tags" and route.pattern != "Current":
                 raise Refusal("retained", topic)
             done = receipt.sign if receipt else None
-            self.inbox.put(
-                Message(route, payload, message.timestamp, message.retain, done, again=message.dup)
-            )
+            routes = self.shared.get(route.pattern) or [route]
+            done = _after(len(routes), done) if done and len(routes) > 1 else done
+            for each in routes:
+                self.inbox.put(
+                    Message(each, payload, message.timestamp, message.retain, done, again=message.dup)
+                )
         except (Refusal, UnicodeError) as error:
             self.turned_away[getattr(error, "kind", "bad_name")] += 1
             if receipt:
@@ -254,3 +263,9 @@ class Intake:
             for each in self.stations.values():
                 each.assembler.budget_bytes = limits.history_mb * 1e6 / len(self.stations)
         return station
+
+
+def _after(calls: int, act: Callable[[], None]) -> Callable[[], None]:
+    """A function that acts at the last of so many calls."""
+    counted = itertools.count(1)
+    return lambda: act() if next(counted) == calls else None

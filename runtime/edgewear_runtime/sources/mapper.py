@@ -5,6 +5,7 @@ or by its position. A message that lacks a key says nothing about it, and one of
 """
 
 from collections.abc import Iterator, Mapping, MutableMapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
@@ -62,6 +63,9 @@ def document(payload: bytes) -> Any:
     return parsed
 
 
+_shared_document = lru_cache(1)(document)  # one message may hold the tags of many machines
+
+
 class Mapper:
     def __init__(self, values: Mapping[Any, Value], memory: MutableMapping[str, Any]) -> None:
         """`memory` outlives a restart. It holds which keys were heard, and the id at each position."""
@@ -72,7 +76,7 @@ class Mapper:
     def read(self, topic: str, payload: bytes, refused: list[Refusal]) -> list[Stamped]:
         """What a message on one of the config's topics says, oldest first."""
         wanted = self.by_topic[topic]
-        whole = document(payload) if any(value.key for value in wanted.values()) else None
+        whole = _shared_document(payload) if any(value.key for value in wanted.values()) else None
         found: dict[float | None, dict[str, Any]] = {}
         for name, value in wanted.items():
             for hit in self._hits(name, value.key, whole, refused) if value.key else [_plain(payload)]:

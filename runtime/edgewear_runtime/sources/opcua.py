@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from datetime import timezone
+from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -27,6 +27,7 @@ from edgewear_runtime.sources.feed import Feed
 ANSWER_S = 5.0
 QUIET_S = 0.02  # after which no more of one answer's changes will come
 QUEUE = 100  # changes of one node that the server keeps between answers
+MOST_WAITING = 100_000  # changes, while the service cannot take them
 POLICIES = (  # best first; the older ones are broken
     security_policies.SecurityPolicyAes256Sha256RsaPss,
     security_policies.SecurityPolicyAes128Sha256RsaOaep,
@@ -88,7 +89,7 @@ class OpcUaServer(Feed):
                 await asyncio.sleep(min(interval_s, 0.25))
                 await client.check_connection()
                 if self.lapsed:
-                    raise InputError(f"{self.url}: ended the subscription")
+                    raise InputError(f"{self.url}: the subscription has ended")
                 while time.monotonic() < self.changed_at + QUIET_S and len(self.changes) < QUEUE * len(nodes):
                     await asyncio.sleep(QUIET_S)
                 if self.changes or (not first and time.monotonic() > beat_at + ANSWER_S):
@@ -102,9 +103,12 @@ class OpcUaServer(Feed):
 
     def datachange_notification(self, node: Node, _: Any, data: Any) -> None:
         value = data.monitored_item.Value
-        stamp = value.SourceTimestamp or value.ServerTimestamp
-        at = stamp.replace(tzinfo=stamp.tzinfo or timezone.utc).timestamp() if stamp else time.time()
-        self.changes += [(0, max(at, 0.0), tag, _plain(value)) for tag in self.tags.get(node, ())]
+        stamps = (value.SourceTimestamp, value.ServerTimestamp, datetime.now(timezone.utc))
+        stamp = next(each for each in stamps if each and each.year > 1970)  # the year 1601 stands for none
+        at = stamp.replace(tzinfo=stamp.tzinfo or timezone.utc).timestamp()
+        self.lapsed |= len(self.changes) > MOST_WAITING
+        if not self.lapsed:
+            self.changes += [(0, at, tag, _plain(value)) for tag in self.tags.get(node, ())]
         self.changed_at = time.monotonic()
 
     def status_change_notification(self, _: Any) -> None:
@@ -171,8 +175,13 @@ class OpcUaServer(Feed):
             raise InputError(f'{self.url}: offers no sound policy for security = "{self.settings.security}"')
         trusted = self._trusted(offered[policy.URI].ServerCertificate or b"")
         own, key = self._own()
-        names = own.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
-        client.application_uri = names.get_values_for_type(x509.UniformResourceIdentifier)[0]
+        try:
+            names = own.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+            client.application_uri = names.get_values_for_type(x509.UniformResourceIdentifier)[0]
+        except (x509.ExtensionNotFound, IndexError):
+            raise InputError(
+                f"{self.cert_file}: has no application URI among its alternative names"
+            ) from None
         await client.set_security(policy, _der(own), key, server_certificate=trusted, mode=mode)
 
     def _trusted(self, shown: bytes) -> bytes:

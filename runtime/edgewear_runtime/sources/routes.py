@@ -48,3 +48,13 @@ def find_route(config: Config, topic: str, follows: bool = False) -> Route | Non
         if agent.prefix == prefix and kind in DOCUMENTS:
             return Route(agent.url, "mtconnect", kind)
     return None
+
+
+def shared_routes(config: Config) -> dict[str, list[Route]]:
+    """For each topic that holds the tags of several machines, all of them."""
+    routes: dict[str, list[Route]] = {}
+    for name, machine in config.machines.items():
+        for pattern, kind in machine.topics().items():
+            if "{machine}" not in pattern:
+                routes.setdefault(pattern, []).append(Route(name, kind, pattern))
+    return {pattern: each for pattern, each in routes.items() if len(each) > 1}

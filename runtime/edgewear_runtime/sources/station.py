@@ -13,7 +13,7 @@ from edgewear_runtime.errors import Refusal
 from edgewear_runtime.events import Event
 from edgewear_runtime.mqtt.inbox import Message
 from edgewear_runtime.passes.assembler import Assembler, Step
-from edgewear_runtime.passes.steps import FoundPass, Need
+from edgewear_runtime.passes.steps import FoundPass, Need, ToolEvent
 from edgewear_runtime.passes.timeline import Progress
 from edgewear_runtime.passes.uses import CHANGING, NO_TOOL
 from edgewear_runtime.sources import mapper, tags
@@ -47,6 +47,7 @@ class Station:
         self.controller = Controller(settings, followed)
         self.pockets = {*pockets, *settings.tools}
         self.found: list[Step] = []  # in tags
+        self.replaced: set[str] = set()  # since its feed was last up to date
         self.notices: deque[Message] = deque()  # these wait for the events that came before them
         # Its passes are announced at QoS 0, so the broker does not keep them through an outage.
         self.fleeting = bool(store.fact("fleeting", name))
@@ -83,6 +84,15 @@ class Station:
         waits = assembler.state.pending or assembler.detector.active or assembler.changed
         return bool(self.found or self.notices or self.controller.pressing or waits)
 
+    @property
+    def problem(self) -> str | None:
+        uses = self.controller.uses
+        if channel := self.assembler.detector.missing:
+            return f"Frames of {self.name} lack the channel {channel}"
+        if "tool" in uses.unknown and "execution" not in uses.unknown and uses.run_since is not None:
+            return f"{self.name} runs a program, but its tool is unknown, so its passes are not counted"
+        return None
+
     def vet_tags(self, message: Message) -> None:
         """Refusal if a new machine's first message is not even JSON where it must be."""
         topic = message.route.pattern
@@ -105,9 +115,18 @@ class Station:
         self.found += refused
 
     def add_batch(self, batch: Batch, message: Message, now: float) -> None:
-        self._follow(self.controller.batch(batch, refused := list[Refusal]()), now)
-        self.controller.state.over_mqtt = message.route.kind == "mtconnect"
-        self.controller.state.queued = bool(message.done)
+        state, refused = self.controller.state, list[Refusal]()
+        resumed, unsaved = bool(state.source), self.unsaved or bool(batch.rows) or batch.next != state.next
+        self._follow(self.controller.batch(batch, refused), now)
+        self.unsaved = unsaved or self.controller.pressing
+        passes = [each for each in self.found if isinstance(each, FoundPass)]
+        if batch.backlog and resumed and any(each.tool in self.replaced for each in passes):
+            self.controller.uses.outages += 1  # cut by the old tool, or by the new?
+            for each in passes:
+                each.outages += 1
+        if not batch.backlog:
+            self.replaced.clear()
+        state.over_mqtt, state.queued = message.route.kind == "mtconnect", bool(message.done)
         self.found += refused
 
     def steps(self, now: float) -> Iterator[Step]:
@@ -118,6 +137,8 @@ class Station:
                 if not self.switches.review(step):
                     continue
                 self.controller.state.announced_at = time.time()
+            elif isinstance(step, ToolEvent) and step.event.type == "tool_replaced":
+                self.replaced.update([step.tool] if step.tool in self.pockets else [])
             if not isinstance(step, Refusal):
                 step.outages += self.controller.uses.outages
             yield step

@@ -21,20 +21,7 @@ MOST_SIGNALS = 64  # loads and speeds of one machine
 MOST_NAME = 64  # characters, of a tag
 MOST_PROGRAM = 128  # characters
 LARGEST = 1e30
-MISSING = {
-    "",
-    "unavailable",
-    "null",
-    "none",
-    "nan",
-    "-nan",
-    "n/a",
-    "#n/a",
-    "unknown",
-    "undefined",
-    "bad",
-    "-",
-}
+MISSING = {"", "-", "unavailable", "unknown", "undefined", "bad", "null", "none", "nan", "-nan", "n/a"}
 EXECUTION = {
     **dict.fromkeys(["active", "running", "true", "on", "1"], "running"),
     **dict.fromkeys(["ready", "stopped", "program_completed", "false", "off", "0"], "ended"),
@@ -61,7 +48,11 @@ def tidy(raw: Mapping[str, Any], names: set[str], refused: list[Refusal]) -> dic
     for key, value in raw.items():
         name, read = _kind(key[: MOST_NAME + 1])
         try:
-            value = (read or number)(value)
+            if read is None or read is number:
+                value = number(value)
+            else:  # the same few texts come again and again
+                short = type(value) is int or (type(value) is str and len(value) < MOST_NAME)
+                value = _remembered(read, value) if short else read(value)
         except ValueError as error:
             if read:  # what else is no number, such as the operator's name, is none of our business
                 refused.append(Refusal("malformed_value", f"`{name}` is {shape(value)}, but {error}"))
@@ -100,7 +91,7 @@ def missing(value: Any) -> bool:
     return (
         value is None
         or (isinstance(value, float) and math.isnan(value))
-        or (isinstance(value, str) and value.strip().lower() in MISSING)
+        or (isinstance(value, str) and value.strip().lstrip("#").lower() in MISSING)
     )
 
 
@@ -127,7 +118,7 @@ def word(value: Any) -> str | None:
     if not isinstance(value, str | int | float):
         raise ValueError("must be a number or a text")
     text = " ".join(unicodedata.normalize("NFKC", str(value)).replace("\0", " ").split())  # PLCs pad text
-    if text.lower() in MISSING:
+    if missing(text):
         return None
     if len(text) < 40 and NUMERAL.fullmatch(text):
         if text.lstrip("+-").isdigit():
@@ -184,7 +175,9 @@ def _execution(value: Any) -> str | None:
     if (text := word(value)) and (meaning := EXECUTION.get(text.lower().replace(" ", "_"))):
         return meaning
     if text is not None:
-        raise ValueError("must be one of MTConnect's words, such as ACTIVE or READY, or true or false")
+        raise ValueError(
+            "must be one of MTConnect's words, such as ACTIVE, or true or false, or be listed in `when`"
+        )
     return None
 
 
@@ -196,6 +189,11 @@ def _program(value: Any) -> str | None:
 
 def _mode(value: Any) -> str | None:
     return (text := word(value)) and ("manual" if text.lower() in MANUAL else "automatic")
+
+
+@lru_cache(4096)
+def _remembered(read: Callable[[Any], Any], value: str | int) -> Any:
+    return read(value)
 
 
 @lru_cache(4096)

@@ -85,7 +85,7 @@ def test_a_counter_marks_the_parts_of_a_program_that_never_ends():
     counts = [(30 * n, {"part_count": n}) for n in range(1, 6)]
     found = play(start, *counts, (151, {"execution": "READY"}))
     assert [(p.operation, p.part, p.duration_s) for p in found][:4] == [("BAR#1", n, 30) for n in range(1, 5)]
-    assert len(found) == 5
+    assert len(found) == 5 and [p.time for p in found] == [60, 60, 90, 120, 150]
 
     turret = [[(t, {"tool": 1}), (t + 20, {"tool": 2}), (t + 38, {"part_count": t})] for t in (41, 82, 123)]
     found = play(start, *sum(turret, [])[1:], (170, {"execution": "READY"}))  # noqa: RUF017
@@ -110,6 +110,31 @@ def test_an_idle_machine_is_doubted_only_if_it_had_time_for_a_part(away_s, outag
     uses.away()
     found = play((66 + away_s, {"execution": "READY", "tool": 2}), *part(1000), uses=uses)
     assert [(p.outages, p.reasons) for p in found] == [(outages, ())] * 2
+
+
+def test_a_spindle_that_idles_through_the_start_does_not_make_the_last_tool_cut():
+    idling = (0, {"execution": "READY", "tool": 2, "spindle_rpm": 4000, "spindle_load": 5})
+    readings = [
+        (10, {"execution": "ACTIVE"}),
+        (20, {"tool": 1, "spindle_load": 30}),
+        (40, {"execution": "READY"}),
+    ]
+    assert [p.tool for p in play(idling, *readings)] == ["1"]
+
+
+def test_with_no_execution_a_tool_cuts_while_the_spindle_turns():
+    changes = [(t, {"tool": 1 + t // 100 % 2, "spindle_rpm": 900}) for t in range(0, 500, 100)]
+    stops = [(t + 30, {"spindle_rpm": 0}) for t, _ in changes]
+    found = play(*sorted(changes + stops, key=lambda each: each[0]))
+    assert [(p.tool, p.operation, p.duration_s, p.part) for p in found] == [
+        (t, "1", 30, None) for t in "1212"
+    ]
+
+
+def test_values_that_bear_the_time_of_their_last_change_do_not_stretch_a_pass():
+    polls = [each for t in range(1, 60) for each in [(0, {"tool": 1}), (t, {"spindle_load": t})]]
+    (found,) = play((0, {"execution": "ACTIVE", "tool": 1}), *polls, (60, {"execution": "READY"}))
+    assert found.duration_s == 60
 
 
 def test_a_tool_that_is_unknown_is_no_tool():

@@ -2,7 +2,11 @@
 
 import gzip
 import itertools
+import subprocess
+import sys
+from contextlib import closing, suppress
 from datetime import datetime, timezone
+from urllib.request import urlopen
 
 import pytest
 
@@ -10,11 +14,15 @@ from edgewear.errors import InputError
 from edgewear_runtime.config import load_config
 from edgewear_runtime.errors import Refusal
 from edgewear_runtime.monitoring.check import check
+from edgewear_runtime.monitoring.health import is_healthy
+from edgewear_runtime.mqtt import topics
 from edgewear_runtime.mqtt.broker import Broker
 from edgewear_runtime.passes.uses import Uses
 from edgewear_runtime.sources.logs import read_log
 from edgewear_runtime.sources.mtconnect import streams
+from edgewear_runtime.state.store import Store
 from mtconnect_agent import DEVICES, Agent, as_json
+from rig import free_port, wait_until
 
 
 def part(number):
@@ -95,9 +103,67 @@ def test_an_agent_that_restarts_and_tells_its_past_again_doubles_nothing(desk):
     assert [found.tool for found in made.passes] == ["1", "2", "1", "2"]
 
 
+def test_an_agent_that_restarts_under_the_same_id_is_followed(desk):
+    with Agent() as agent:
+        agent.play("lathe", parts(0, 1))
+        made = desk(of(agent))
+        caught_up(made, agent)
+        made.close()
+        agent.restart()
+        agent.instance -= 1
+        agent.play("lathe", part(3))
+        made.open()
+        caught_up(made, agent)
+    assert [found.outages for found in made.passes] == [0, 0, 0, 0, 1, 1]
+
+
+def test_passes_that_come_late_after_a_replacement_leave_its_age_in_doubt(desk):
+    with Agent() as agent:
+        made = desk(of(agent))
+        caught_up(made, agent)
+        made.send(topics.events("lathe"), {"id": "a", "type": "tool_replaced", "tool": "1"})
+        agent.play("lathe", part(0))
+        caught_up(made, agent)
+    made.until(lambda: made.intake.feeds[0].trouble)
+    agent.play("lathe", part(1))
+    made.send(topics.events("lathe"), {"id": "b", "type": "tool_replaced", "tool": "1"})
+    with agent:
+        caught_up(made, agent)
+    assert [found.outages for found in made.passes] == [0, 0, 1, 1]
+
+
+def test_one_command_fills_the_page_with_no_broker_bundle_or_config(tmp_path):
+    port, agent = free_port(), Agent()
+
+    def page(path):
+        with suppress(OSError), urlopen(f"http://127.0.0.1:{port}/{path}") as answer:
+            return answer.read().decode()
+        return ""
+
+    with agent:
+        agent.play("lathe", parts(0, 1, 2))
+    flags = ["--mtconnect", agent.url, "--state-dir", tmp_path, "--http", str(port)]
+    with subprocess.Popen([sys.executable, "-m", "edgewear_runtime", *flags]) as process:
+        try:
+            with agent:
+                wait_until(lambda: page("api/tools").replace(" ", "").count('"pass":3') == 2)
+                wait_until(lambda: is_healthy(tmp_path))
+            wait_until(lambda: not is_healthy(tmp_path) and "cannot be reached" in page("api/tools"))
+        finally:
+            process.terminate()
+    with closing(Store(tmp_path)) as store:
+        assert (process.returncode, store.outbox_count) == (0, 0)
+
+
 def test_bad_documents_are_refused_and_one_bad_observation_costs_only_itself(desk):
     answers = iter(
-        [b"<html>", b"<!DOCTYPE a [<!ENTITY b 'c'>]><a>&b;</a>", b"<a>" * 99, b" " * (17 << 20), b"<a/>"]
+        [
+            b"<html>",
+            b"<!DOCTYPE a [<!ENTITY b 'c'>]><a>&b;</a>",
+            b"<a>" * 99 + b"</a>" * 99,
+            b" " * (17 << 20),
+            b"<a/>",
+        ]
     )
     with Agent() as agent:
         agent.play(

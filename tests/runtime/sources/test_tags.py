@@ -5,10 +5,12 @@ from collections import Counter
 from importlib.resources import files
 
 import pytest
+from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
+from edgewear_runtime.cli import main
 from edgewear_runtime.config import Machine, Value
 from edgewear_runtime.errors import Refusal
 from edgewear_runtime.mqtt import topics
@@ -76,6 +78,15 @@ def test_a_gateway_that_sends_by_the_clock_and_falls_silent_has_left_a_gap(desk)
     for second in [*range(25), *range(600, 620)]:
         made.send(TAGS, {"time": T0 + second, "execution": "ACTIVE", "tool": 1 + (second > 609), "x": 1})
     assert [(p.tool, p.reasons, p.outages) for p in made.passes] == [("1", ("lost_samples",), 1)]
+
+
+def test_so_has_one_that_does_so_between_parts(desk):
+    made = desk()
+    for second in [*range(25), 3000]:
+        made.send(TAGS, {"time": T0 + second, "execution": "READY", "tool": 2})
+    for at, raw in shift(1, T0 + 3001):
+        made.send(TAGS, {"time": at} | raw)
+    assert [(found.reasons, found.outages) for found in made.passes] == [((), 1)] * 2
 
 
 def test_messages_with_no_time_that_the_broker_sends_again_count_once(desk):
@@ -152,6 +163,25 @@ def test_a_config_maps_codes_gains_and_plain_topics(desk):
     assert made.refusals == [
         "the message lacks `ts`, `state`, `amps`: it is an object with the keys `status`"
     ]
+
+
+def test_one_topic_may_hold_the_tags_of_several_machines(desk, mosquitto):
+    tables = (f"[machines.{m}.tags]\ntopic = 'all'\ntool = '{m}.tool'\nexecution = '{m}.on'\n" for m in "ab")
+    made = desk(f"broker.url = '{mosquitto.url}'\n{''.join(tables)}")
+    with Broker(mosquitto.url).session() as gateway:
+        for step in range(31):  # more than the broker sends before they are acknowledged
+            said = {"a.tool": 1 + step, "a.on": True, "b.tool": 7, "b.on": step % 2}
+            items = [{"id": name, "v": value, "t": T0 + step} for name, value in said.items()]
+            gateway.publish("all", json.dumps({"values": items}), qos=1)
+        made.until(lambda: len(made.passes) == 45)
+    assert made.counts()["b", "7"] == 15 and not made.refusals
+
+
+def test_a_config_with_no_broker_takes_one_from_the_flag(mosquitto, tmp_path):
+    (tmp_path / "c.toml").write_text("state_dir = 'state'")
+    flags = ["--config", str(tmp_path / "c.toml"), "--check"]
+    assert "nothing to listen to" in CliRunner().invoke(main, flags).output
+    assert CliRunner().invoke(main, [*flags, "--broker", mosquitto.url]).exit_code == 0
 
 
 SHAPES = {  # a tag's key in the config, and the messages for some changes at a time

@@ -87,6 +87,7 @@ class HttpAgent(Feed):
     def _follow_run(self, current: Streams) -> None:
         """Until the agent restarts."""
         instance, start, slack = current.instance, self._resume(current, 0), 0
+        behind = True
         count = most = max(min(PAGE, current.size - 1), 1)
         while not self.stopping.is_set():
             try:
@@ -95,11 +96,11 @@ class HttpAgent(Feed):
                 current = Streams.of(self._get("current"))
                 if current.instance != instance:
                     return
-                if (
-                    start < current.first
-                ):  # a full buffer moves on while we ask, so each try leaves more slack
+                if not current.first <= start <= current.next:
+                    # A full buffer moves on while we ask, so each try leaves more slack.
                     start, slack = self._resume(current, slack), slack * 4 + 16
                 elif start > current.last:  # some agents take "nothing new" for an error
+                    behind = False
                     self._rest()
                 elif count > 1:
                     count = most = max(count // 4, 1)
@@ -112,13 +113,14 @@ class HttpAgent(Feed):
                 continue
             if page.instance != instance:
                 return
-            if start < page.first:  # it skipped what it has lost, and did not say so
+            if not page.first <= start <= page.last + 1:  # it skipped what it has lost, and did not say so
                 start, slack = self._resume(Streams.of(self._get("current")), slack), slack * 4 + 16
                 continue
-            self._send(instance, max(page.next, start), self._rows(page), self.machines)
+            self._send(instance, max(page.next, start), self._rows(page), self.machines, backlog=behind)
             caught_up = page.next <= start or (page.next > page.last and page.next - start < count // 10)
             start, slack, count = max(page.next, start), 0, min(count * 2, most)
             if caught_up:
+                behind = False
                 self._rest()
 
     def _rest(self) -> None:
@@ -145,7 +147,8 @@ class HttpAgent(Feed):
             before = [row for row in rows.get(name, []) if row[0] < start]
             tags = {tag for targets in self.items.values() for machine, tag in targets if machine == name}
             stood[name] = before + [(0, 0.0, tag, None) for tag in sorted(tags - {row[2] for row in before})]
-        self._send(current.instance, start, stood, lost, after_gap=True, overview=True)
+        self.places = {name: place for name, place in self.places.items() if name in kept}
+        self._send(current.instance, start, stood, lost, after_gap=True, overview=True, backlog=True)
         return min(start, *kept.values()) if kept else start
 
     def _step_over(self, start: int) -> int:
@@ -154,7 +157,7 @@ class HttpAgent(Feed):
         with suppress(Refusal):
             Streams.of(self._get(f"sample?from={start}&count=1"))
             return start
-        self._send(following.instance, start + 1, {}, self.machines, after_gap=True)
+        self._send(following.instance, start + 1, {}, self.machines, after_gap=True, backlog=True)
         return start + 1
 
     def _rows(self, page: Streams) -> dict[str, list[Row]]:

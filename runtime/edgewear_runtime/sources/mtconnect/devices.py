@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
@@ -11,6 +10,7 @@ from edgewear_runtime.errors import Refusal
 from edgewear_runtime.passes.steady import LOAD, SPEED
 
 MOST_BYTES = 16 << 20  # of one document
+MOST_ELEMENTS = 400_000
 MOST_NESTING = 64
 NOT_XML = bytes(code for code in range(32) if code not in b"\t\n\r")
 PATH_TAGS = {  # each tag's types and subtypes, best first
@@ -37,35 +37,31 @@ class Device:
     items: dict[str, Element]  # by our tag
 
 
-class _Builder(ElementTree.TreeBuilder):
-    """Drops namespaces, which differ with every version of the standard."""
-
-    depth = 0
-
-    def start(self, tag: str, attributes: dict[Any, Any]) -> Element:
-        self.depth += 1
-        if self.depth > MOST_NESTING:
-            raise Refusal("malformed_document", f"the XML is nested more than {MOST_NESTING} deep")
-        return super().start(tag.rpartition("}")[2], attributes)
-
-    def end(self, tag: str) -> Element:
-        self.depth -= 1
-        return super().end(tag.rpartition("}")[2])
-
-    def doctype(self, *_: str) -> None:
-        raise Refusal("malformed_document", "the XML has a DOCTYPE, which no MTConnect document has")
+def check_size(document: bytes, opening: bytes) -> None:
+    """`opening` starts an element, which costs far more memory than its text."""
+    if len(document) > MOST_BYTES or document.count(opening) > MOST_ELEMENTS:
+        detail = f"it is over the limit of {MOST_BYTES >> 20} MB or {MOST_ELEMENTS:,} elements"
+        raise Refusal("message_too_large", detail)
 
 
 def parse_xml(document: bytes) -> Element:
-    if len(document) > MOST_BYTES:
-        raise Refusal("message_too_large", f"the document is over the limit of {MOST_BYTES >> 20} MB")
+    """Without namespaces, which differ with every version of the standard."""
+    check_size(document, b"<")
     # Agents pass a program's comments on as they are, which must not cost the whole document.
     text = document.translate(None, NOT_XML).decode("utf-8-sig", "replace")
+    if "<!DOCTYPE" in text:
+        raise Refusal("malformed_document", "the XML has a DOCTYPE, which no MTConnect document has")
     try:
-        return ElementTree.fromstring(text, ElementTree.XMLParser(target=_Builder()))
+        level = [root := ElementTree.fromstring(text)]
     except ElementTree.ParseError as error:
         line = error.position[0]
         raise Refusal("malformed_document", f"it is not well-formed XML, at line {line}") from None
+    for _ in range(MOST_NESTING):
+        for element in level:
+            element.tag = element.tag.rpartition("}")[2]
+        if not (level := [child for element in level for child in element]):
+            return root
+    raise Refusal("malformed_document", f"the XML is nested more than {MOST_NESTING} deep")
 
 
 def find_devices(probe: Element) -> list[Device]:

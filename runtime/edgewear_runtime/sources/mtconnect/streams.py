@@ -11,7 +11,7 @@ import msgspec
 from edgewear_runtime.errors import Refusal
 from edgewear_runtime.sources import tags
 from edgewear_runtime.sources.controller import Row
-from edgewear_runtime.sources.mtconnect.devices import MOST_BYTES, MOST_NESTING, parse_xml
+from edgewear_runtime.sources.mtconnect.devices import MOST_NESTING, check_size, parse_xml
 
 Items = Mapping[str, list[tuple[str, str]]]  # by an item's id, the machines and tags that it stands for
 
@@ -70,8 +70,9 @@ class Streams:
 
 def parse(document: bytes) -> Element:
     """XML, or either version of the standard's JSON."""
-    if len(document) > MOST_BYTES or not document.lstrip().startswith(b"{"):
+    if not document.lstrip().startswith(b"{"):
         return parse_xml(document)
+    check_size(document, b"{")
     try:
         _grow(top := Element("document"), msgspec.json.decode(document), 0)
     except (ValueError, RecursionError):
