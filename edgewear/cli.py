@@ -15,7 +15,14 @@ import click
 from edgewear import __version__
 from edgewear.errors import InputError
 
-STAGES = ("edgewear", "edgewear_train", "edgewear_export", "edgewear_runtime", "edgewear_demo")
+STAGES = (
+    "edgewear",
+    "edgewear_train",
+    "edgewear_export",
+    "edgewear_runtime",
+    "edgewear_retrain",
+    "edgewear_demo",
+)
 EXTRAS = {
     "train": ("torch", "onnx", "sklearn", "matplotlib", "jinja2", "amqtt"),
     "formats": ("h5py", "nptdms", "python_calamine"),

@@ -44,6 +44,7 @@ class Limits(Table):
     silent_s: Positive = 30
     event_id_days: Positive = 7
     redo_passes: Count = 500  # how far back a replacement, a measurement or an undo can reach
+    lives_mb: Positive = 256  # of past lives, kept for `history` and `retrain`
 
 
 class Channel(Table):
@@ -195,6 +196,9 @@ class Pocket(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     planned_passes: Count | None = None
     planned_parts: Count | None = None
     planned_minutes: Positive | None = None  # of cutting
+    tool_price: Positive | None = None
+    change_price: Positive | None = None  # in the same currency
+    type: str | None = None  # then all the above come from that table of `types`
 
 
 class Machine(Table):
@@ -293,11 +297,13 @@ class Config(Table):
     backend: str = "auto"
     limits: Limits = field(default_factory=Limits)
     machines: dict[str, Machine] = field(default_factory=lambda: {"*": Machine()})
+    types: dict[str, Pocket] = {}
     sparkplug: SparkplugSettings | None = None
     http: HttpSettings | None = None
 
     def __post_init__(self) -> None:
         topics.checked(self.node, "node")
+        self._check_types()
         owners: dict[str, str] = {}
         for name, machine in self.machines.items():
             topics.checked(name, "machine")
@@ -311,6 +317,18 @@ class Config(Table):
                 owner = "/" if kind == "tags" and topic in keyed else name  # keys tell machines apart
                 if is_pattern(name) or owners.setdefault(topic, owner) != owner:
                     raise ValueError(f"topic {topic} serves more than one machine: put {{machine}} in it")
+
+    def _check_types(self) -> None:
+        for name, settings in self.types.items():
+            topics.checked(name, "type")
+            if settings.type:
+                raise ValueError(f"type {name} cannot have a `type` of its own")
+        for machine in self.machines.values():
+            for tool, own in machine.tools.items():
+                if own.type is not None and own.type not in self.types:
+                    raise ValueError(f"tool {tool} is of type {own.type!r}, which has no table in [types]")
+                if own.type and own != Pocket(type=own.type):
+                    raise ValueError(f"tool {tool} is of type {own.type}: put its other keys in that table")
 
     def needs_broker(self, why: str = "") -> Broker:
         if not self.broker:
@@ -342,8 +360,9 @@ class Config(Table):
         return msgspec.structs.replace(self, machines=machines or self.machines)
 
     def pocket(self, machine: Machine, tool: str | None) -> Pocket:
-        """A pocket's settings, filled in from its machine's and then from the top level."""
+        """A pocket's settings, or its type's, filled in from its machine's and then from the top level."""
         own = machine.tools.get(tool or "") or Pocket()
+        own = msgspec.structs.replace(self.types[own.type], type=own.type) if own.type else own
         return msgspec.structs.replace(
             own,
             bundle=own.bundle or machine.bundle or self.bundle,
@@ -397,8 +416,9 @@ def load_config(path: str | Path) -> Config:
     for machine in config.machines.values():
         machine.bundle = anchored(machine, "bundle").get("bundle")
         machine.opcua = with_secrets(machine.opcua)
-        for tool, pocket in machine.tools.items():
-            machine.tools[tool] = msgspec.structs.replace(pocket, **anchored(pocket, "bundle"))
+    for pockets in (config.types, *(machine.tools for machine in config.machines.values())):
+        for name, pocket in pockets.items():
+            pockets[name] = msgspec.structs.replace(pocket, **anchored(pocket, "bundle"))
     config.broker, config.mtconnect = with_secrets(config.broker), tuple(map(with_secrets, config.mtconnect))
     if config.http and config.http.token_file:
         config.http = msgspec.structs.replace(

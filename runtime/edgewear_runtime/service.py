@@ -19,6 +19,8 @@ from edgewear_runtime import events
 from edgewear_runtime.config import Config
 from edgewear_runtime.errors import Refusal
 from edgewear_runtime.events import Reply, Told
+from edgewear_runtime.history.life import PastLife
+from edgewear_runtime.history.records import past_lives
 from edgewear_runtime.monitoring import systemd
 from edgewear_runtime.monitoring.status import Status
 from edgewear_runtime.mqtt import topics
@@ -28,10 +30,10 @@ from edgewear_runtime.passes.steps import FoundPass, Need, OpenPass, ToolEvent
 from edgewear_runtime.sources.answers import Answers
 from edgewear_runtime.sources.intake import TICK_S, Arrival, Intake
 from edgewear_runtime.state.outbox import Outbox
+from edgewear_runtime.state.promotions import Promotions
 from edgewear_runtime.state.store import Store
 from edgewear_runtime.tools.bundles import PLAIN_NEED, Bundles
 from edgewear_runtime.tools.crib import Crib
-from edgewear_runtime.tools.migration import migrate
 
 SUBMIT_S = 5.0
 DRAIN_S = 3.0  # at a stop, for messages already received
@@ -47,10 +49,11 @@ class Service:
             raise InputError("the service needs a folder for its state: give --state-dir")
         self.config, self.reread, self.state_dir = config, reread or (lambda: config), Path(config.state_dir)
         config.check_sources()
-        self.models = Bundles(config)
+        self.promotions = Promotions(self.state_dir)
+        self.promoted = self.promotions.stamp()  # as of the last loading
+        self.models = Bundles(config, self.promotions)
         self.finishing: dict[str, tuple[OpenPass, Bundles]] = {}  # passes open at a swap keep their bundle
         self.store = Store(self.state_dir, config.limits.outbox_mb * 1e6)
-        migrate(self.store)
         self.intake = Intake(config, self.store, self._need)
         self.outbox = Outbox(self.store, self.intake.link)
         self.answers = Answers(self.store, self.outbox)
@@ -122,7 +125,7 @@ class Service:
         while self.asked:
             machine, tool, answer = self.asked.popleft()
             answer.set_result(self.crib.told(machine, tool))
-        if self.reload_wanted or self.loading:
+        if self.reload_wanted or self.loading or self.report.due():
             self._swap()
         if self.report.due():
             self._update_status()
@@ -164,10 +167,12 @@ class Service:
         return model.need if (model := models.of(machine, tool)) else PLAIN_NEED
 
     def _swap(self) -> None:
-        if self.reload_wanted and not self.loading:
-            systemd.notify(f"RELOADING=1\nMONOTONIC_USEC={time.monotonic_ns() // 1000}")
-            self.reload_wanted, self.loading = False, Future()
-            threading.Thread(target=self._load, args=[self.loading], daemon=True).start()
+        if not self.loading and (self.reload_wanted or self.promoted != self.promotions.stamp()):
+            if afresh := self.reload_wanted:
+                systemd.notify(f"RELOADING=1\nMONOTONIC_USEC={time.monotonic_ns() // 1000}")
+                self.reload_wanted = False
+            self.promoted, self.loading = self.promotions.stamp(), Future()
+            threading.Thread(target=self._load, args=[self.loading, afresh], daemon=True).start()
         if self.loading and self.loading.done():
             error, self.reload_problem = self.loading.exception(), None
             if error:
@@ -183,17 +188,21 @@ class Service:
             self.loading = None
             systemd.notify("READY=1")
 
-    def _load(self, result: "Future[Bundles]") -> None:
-        """On a thread of its own, since building an engine can take minutes."""
+    def _load(self, result: "Future[Bundles]", afresh: bool) -> None:
+        """On a thread of its own, since building an engine can take minutes. A promotion reads no config."""
         try:
-            result.set_result(Bundles(self.reread()))
+            config, loaded = (self.reread(), {}) if afresh else (self.models.config, self.models.by_path)
+            result.set_result(Bundles(config, self.promotions, loaded))
         except Exception as error:
             result.set_exception(error)
         self.intake.inbox.wake()
 
     def _update_status(self) -> None:
         backends = {model.estimator.model_id: model.backend for model in self.models.by_path.values()}
-        facts = {"passes": self.passes, "bundles": backends, "scorecards": self.crib.scores.current}
+        backends = {name: backend for name, backend in backends.items() if name not in self.crib.superseded}
+        scorecards = {name: self.crib.scores.current[name] for name in backends}
+        facts = {"passes": self.passes, "bundles": backends, "scorecards": scorecards}
+        facts["history"] = self.crib.history.quota.status()
         self.report.update(facts, [*filter(None, [self.reload_problem]), *self.models.problems])
 
     # What outlets may ask, from any thread.
@@ -208,6 +217,9 @@ class Service:
         newest = self.crib.newest.get((machine, tool))
         rows = self.store.history(machine, tool, newest.life) if newest else []
         return [msgspec.json.decode(row, type=Estimate) for row in rows]
+
+    def past_lives(self, machine: str, tool: str) -> list[PastLife]:
+        return past_lives(self.store.path, machine, tool)
 
     def entries(self, machine: str, tool: str) -> list[Told]:
         answer: Future[list[Told]] = Future()

@@ -84,7 +84,7 @@ class Recorder:
     def _list(self, journal: Journal) -> PassList:
         listed = self.lists.get(key := (journal.machine, journal.tool))
         if not listed or not (listed in self.changed or listed.is_current()):
-            listed = self.lists[key] = PassList(self.folder.joinpath(*map(_folder_name, key)))
+            listed = self.lists[key] = PassList(self.folder.joinpath(*map(folder_name, key)))
         self.changed.add(listed)
         return listed
 
@@ -194,7 +194,7 @@ def _endings(before: Entry | None, entries: list[Entry]) -> dict[str, str]:
     }
 
 
-def _folder_name(name: str) -> str:
+def folder_name(name: str) -> str:
     """Readable, and never `..`, hidden, or too long for a file system."""
     plain = quote(name, safe=" ")
     plain = "%2E" + plain[1:] if plain.startswith(".") else plain

@@ -55,7 +55,7 @@ class PassList:
         listed = self.settings.setdefault("conditions", [])
         for name, value in conditions.items():
             column = next((known for known in listed if name_key(known) == name_key(name)), None)
-            if column is None and len(listed) < MOST_CONDITIONS and _can_head_a_column(name):
+            if column is None and len(listed) < MOST_CONDITIONS and can_head_a_column(name):
                 listed.append(column := name)
             if column:
                 cells[column], self.columns[column] = str(value), None
@@ -163,9 +163,12 @@ def _rank(life: str) -> int:
     return int(found[1]) if (found := re.fullmatch(r"life(\d{1,9})", life)) else -1
 
 
-def _can_head_a_column(name: str) -> bool:
-    taken = name_key(split_unit(name)[0]) in COLUMNS or is_wear(name, ReadOptions())
-    return bool(re.fullmatch(r"\w[\w /()%-]*", name)) and not taken
+def can_head_a_column(name: str) -> bool:
+    return bool(re.fullmatch(r"\w[\w /()%-]*", name)) and not is_taken(name)
+
+
+def is_taken(name: str) -> bool:
+    return name_key(split_unit(name)[0]) in COLUMNS or is_wear(name, ReadOptions())
 
 
 def _cell(text: str) -> str | float:

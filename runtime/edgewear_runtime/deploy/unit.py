@@ -38,7 +38,12 @@ def obstacles(config_path: str | Path) -> list[str]:
         return [f"{path}: no such config; write it first, or name another with --config"]
     config = load_config(path)
     machines = config.machines.values()
-    owners = [config, *machines, *(pocket for machine in machines for pocket in machine.tools.values())]
+    owners = [
+        config,
+        *machines,
+        *config.types.values(),
+        *(pocket for machine in machines for pocket in machine.tools.values()),
+    ]
     bundles = [Path(name) for owner in owners if (name := getattr(owner, "bundle", None))]
     found = [_unreadable(each) for each in (_program(), Path(sys.executable), path, *bundles)]
     found += [f"{file}: no such file" for file in _credentials(config).values() if not file.exists()]

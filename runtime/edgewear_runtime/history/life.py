@@ -8,6 +8,7 @@ import msgspec
 from edgewear.estimator.estimate import Estimate
 from edgewear.output.archive import pack_array, unpack_array
 from edgewear.sensing import Cut
+from edgewear.sensing.levels import Levels
 
 EARLY = 0.8  # a tool that came out with less of its life used came out early
 
@@ -93,7 +94,7 @@ class PastLife(msgspec.Struct, kw_only=True):
             used = wear_um / self.limit_um
         elif self.ended == "worn":
             return "on time"
-        elif self.passes_left is None:
+        elif self.passes_left is None or wear_um is not None:
             return None
         elif not self.passes_left and self.passes * EARLY > (self.replace_at or self.passes):
             return "late"
@@ -159,5 +160,8 @@ class Setup(msgspec.Struct, frozen=True, omit_defaults=True):
     type: str
     limit_um: float | None = None
     bundle: str = ""  # the id of the config's own
+    levels: Levels | None = (
+        None  # of that bundle. Only recordings can teach them, so a newcomer inherits them
+    )
     tool_price: float | None = None
     change_price: float | None = None

@@ -12,6 +12,7 @@ from edgewear_runtime.sources.mtconnect.roster import Roster
 from edgewear_runtime.sources.mtconnect.sink import check_sink
 from edgewear_runtime.sources.routes import subscriptions
 from edgewear_runtime.state import statefile
+from edgewear_runtime.state.promotions import Promotions
 from edgewear_runtime.tools.bundles import Bundles
 
 
@@ -37,10 +38,11 @@ def check(config: Config) -> Iterator[tuple[str, bool, str]]:
 
 
 def _bundles(config: Config) -> str:
+    bundles = Bundles(config, Promotions(Path(config.state_dir)) if config.state_dir else None)
     return (
         "; ".join(
             f"{path} ({model.estimator.model_id}) passes its self-test on {model.backend}"
-            for path, model in Bundles(config).by_path.items()
+            for path, model in bundles.by_path.items()
         )
         or "none, so the advice rests on counts and load"
     )

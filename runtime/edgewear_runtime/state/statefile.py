@@ -55,11 +55,16 @@ def connect(path: Path) -> sqlite3.Connection:
     return db
 
 
-def examine(db: sqlite3.Connection, path: Path) -> int:
-    """The file's version, once every page has been read."""
+def version_of(db: sqlite3.Connection, path: Path) -> int:
     [(version,)] = db.execute("PRAGMA user_version")
     if version > VERSION:
         raise InputError(f"{path}: has state format {version}; upgrade edgewear")
+    return version
+
+
+def examine(db: sqlite3.Connection, path: Path) -> int:
+    """The file's version, once every page has been read."""
+    version = version_of(db, path)
     if db.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
         raise sqlite3.DatabaseError("database disk image is malformed")
     for table, column in SUMMED.items() if version > 1 else ():

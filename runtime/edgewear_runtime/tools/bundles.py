@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -19,7 +20,9 @@ from edgewear.sensing import Cut, Observation, Sensing
 from edgewear.sensing.values import OWN, needed_columns, observe_values
 from edgewear.signals.recording import find_channels, same_rate
 from edgewear_runtime.config import Config, Machine, Pocket, Samples
+from edgewear_runtime.history.life import Setup
 from edgewear_runtime.passes.steps import FoundPass, Need
+from edgewear_runtime.state.promotions import Promotions
 
 FAR_LIMIT = 1.25  # times the greatest wear in training
 log = logging.getLogger("edgewear")
@@ -60,9 +63,17 @@ def sensing_id(sensing: Sensing) -> str:
 
 
 class Bundles:
-    def __init__(self, config: Config) -> None:
-        """Load, self-test and warm up every bundle of the config, or raise InputError."""
-        self.config = config
+    def __init__(
+        self, config: Config, promotions: Promotions | None = None, loaded: Mapping[str, Serving] = {}
+    ) -> None:
+        """Load, self-test and warm up every bundle of the config, or raise InputError.
+
+        Promoted bundles go before those. The ones in `loaded`, by path, are not read again.
+        """
+        self.config, self.loaded = config, dict(loaded)
+        self.promoted: dict[
+            tuple[str, Pocket], Pocket
+        ] = {}  # by type and settings: those with the new bundle
         self.by_path: dict[str, Serving] = {}
         self.by_pocket: dict[Pocket, Serving] = {}
         self.problems: list[str] = []
@@ -75,17 +86,66 @@ class Bundles:
                 if pocket.bundle:
                     self._add(pocket, pocket.bundle)
                     _check_fit(name, machine, pocket.bundle, self.by_path[pocket.bundle])
+        if promotions:
+            self._take_up(promotions)
+        self.loaded.clear()
         unread = min((model.need.window.of(0).start for model in self.by_path.values()), default=0)
         unread *= all(config.pocket(machine, None).bundle for machine in config.machines.values())
         for pocket, model in self.by_pocket.items():
             self.by_pocket[pocket] = replace(model, need=replace(model.need, unread=unread))
 
+    def setup(self, machine: str, tool: str) -> Setup:
+        pocket = self.config.pocket(self.config.machine(machine) or Machine(), tool)
+        own = self.by_pocket[pocket].estimator if pocket.bundle else None
+        bundle, levels = (own.model_id, own.spec.levels) if own else ("", None)
+        name = pocket.type or f"{machine}/{tool}"
+        return Setup(name, pocket.limit_um, bundle, levels, pocket.tool_price, pocket.change_price)
+
     def _find(self, machine: str, tool: str) -> Serving | None:
-        return self.by_pocket.get(self.config.pocket(self.config.machine(machine) or Machine(), tool))
+        pocket = self.config.pocket(self.config.machine(machine) or Machine(), tool)
+        return self.by_pocket.get(self.promoted.get((pocket.type or f"{machine}/{tool}", pocket), pocket))
+
+    def _take_up(self, promotions: Promotions) -> None:
+        """A promoted bundle that cannot serve gives way to the one before it, and never stops the service."""
+        try:
+            promoted = promotions.read()
+        except (InputError, OSError) as error:
+            self.problems.append(f"No promoted bundle is in service: {error}")
+            return
+        for name, kept in promoted.items():
+            for machine_name, machine, pocket in self._pockets_of(name):
+                configured = self.by_pocket[pocket].estimator.model_id if pocket.bundle else ""
+                for promotion in [each for each in reversed(kept) if each.serves(configured)]:
+                    path = str(promotions.path(promotion))
+                    try:
+                        _check_fit(machine_name, machine, path, self._loaded(path))
+                    except InputError as error:
+                        self.problems.append(f"The bundle promoted for {name} was refused: {error}")
+                        continue
+                    self.promoted[name, pocket] = msgspec.structs.replace(pocket, bundle=path)
+                    self._add(self.promoted[name, pocket], path)
+                    break
+
+    def _pockets_of(self, name: str) -> list[tuple[str, Machine, Pocket]]:
+        """A pocket with no declared type is a type of its own, called `machine/tool`."""
+        config, (own_machine, _, own_tool) = self.config, name.partition("/")
+        if own_tool and (machine := config.machine(own_machine)):
+            pocket = config.pocket(machine, own_tool)
+            return [] if pocket.type else [(own_machine, machine, pocket)]
+        return [
+            (machine_name, machine, config.pocket(machine, tool))
+            for machine_name, machine in config.machines.items()
+            for tool, pocket in machine.tools.items()
+            if pocket.type == name
+        ]
+
+    def _loaded(self, path: str) -> Serving:
+        if path not in self.loaded:
+            self.loaded[path] = _load(path, self.config.backend, self.config.cache_dir)
+        return self.loaded[path]
 
     def _add(self, pocket: Pocket, path: str) -> None:
-        if path not in self.by_path:
-            self.by_path[path] = _load(path, self.config.backend, self.config.cache_dir)
+        self.by_path[path] = self._loaded(path)
         if pocket not in self.by_pocket:
             model = self.by_path[path]
             plain = model.estimator

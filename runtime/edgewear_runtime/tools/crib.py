@@ -19,8 +19,9 @@ from edgewear_runtime.passes.steps import FoundPass, ToolEvent
 from edgewear_runtime.state.outbox import Outbox
 from edgewear_runtime.state.store import Store
 from edgewear_runtime.tools.bundles import Bundles
-from edgewear_runtime.tools.finished import FinishedLives
+from edgewear_runtime.tools.history import History
 from edgewear_runtime.tools.journal import Journal
+from edgewear_runtime.tools.migration import migrate
 from edgewear_runtime.tools.scores import Scorecards
 from edgewear_runtime.tools.tool import Outcome, Tool
 from edgewear_runtime.tools.unmodelled import Unmodelled
@@ -36,7 +37,9 @@ class News(NamedTuple):
 class Crib:
     def __init__(self, config: Config, store: Store, outbox: Outbox, bundles: Bundles) -> None:
         self.config, self.store, self.outbox = config, store, outbox
-        self.scores, self.lives = Scorecards(store, bundles), FinishedLives(store)
+        self.scores = Scorecards(store, bundles)
+        self.history = History(store, config.limits.lives_mb * 1e6, bundles.setup)
+        migrate(store, self.history)
         saved = [msgspec.json.decode(each, type=Estimate) for each in store.facts("latest").values()]
         # Replaced as a whole where a key goes, since outlets read it from their own threads.
         self.newest = {(str(e.machine), str(e.tool)): e for e in saved if config.machine(str(e.machine))}
@@ -54,9 +57,13 @@ class Crib:
         """
         self.scores.serve(bundles)
         config = bundles.config
+        self.history.serve(bundles)
+        served = {model.estimator.model_id for pocket in self.newest if (model := bundles.of(*pocket))}
+        # The config's bundles whose every pocket now has a promoted one.
+        self.superseded = {bundles.setup(*pocket).bundle for pocket in self.newest} - served
         self._unmodelled = lru_cache(10_000)(
             lambda machine, tool: Unmodelled(
-                config, machine, tool, self.store, partial(self.lives.finished, machine, tool)
+                config, machine, tool, self.store, partial(self.history.finished, machine, tool)
             )
         )
         settings = b"%d" % zlib.crc32(msgspec.json.encode(config))
@@ -77,6 +84,7 @@ class Crib:
         if step.tool not in pockets and len(pockets) >= self.config.limits.tools:
             raise Refusal("too_many_tools", f"the machine has {len(pockets)} tools already")
         tool = self._tool(machine, step.tool, bundles)
+        self.superseded.discard(tool.model.estimator.model_id)
         remark = None
         if isinstance(step, FoundPass):
             outcome = tool.apply(step)
@@ -152,7 +160,7 @@ class Crib:
 
     def _tool(self, machine: str, tool: str, bundles: Bundles) -> Tool:
         model = bundles.of(machine, tool) or self._unmodelled(machine, tool)
-        return Tool(self._journal(machine, tool), model, self.scores, self.lives)
+        return Tool(self._journal(machine, tool), model, self.scores, self.history)
 
     def _journal(self, machine: str, tool: str) -> Journal:
         return Journal(self.store, machine, tool, self.config.limits.redo_passes)

@@ -13,7 +13,7 @@ from edgewear_runtime.errors import Refusal
 from edgewear_runtime.events import Notice
 from edgewear_runtime.passes.steps import FoundPass, ToolEvent
 from edgewear_runtime.tools.bundles import Serving
-from edgewear_runtime.tools.finished import FinishedLives
+from edgewear_runtime.tools.history import History
 from edgewear_runtime.tools.journal import Journal
 from edgewear_runtime.tools.ledger import Entry, Revision
 from edgewear_runtime.tools.scores import Scorecards
@@ -32,9 +32,9 @@ class Outcome:
 
 class Tool:
     def __init__(
-        self, journal: Journal, model: Serving | Unmodelled, scores: Scorecards, lives: FinishedLives
+        self, journal: Journal, model: Serving | Unmodelled, scores: Scorecards, history: History
     ) -> None:
-        self.journal, self.model, self.scores, self.lives = journal, model, scores, lives
+        self.journal, self.model, self.scores, self.history = journal, model, scores, history
 
     def apply(self, step: FoundPass | ToolEvent) -> Outcome:
         """A Refusal has changed nothing."""
@@ -54,7 +54,8 @@ class Tool:
             last = entry
         self._keep_score(revision)
         self.journal.write(revision)
-        self.lives.write(self.journal, revision)
+        simulated = isinstance(step, FoundPass) and step.start.simulated
+        self.history.write(self.journal.machine, self.journal.tool, revision, simulated)
         if self.model.estimator is not estimator:  # a life has ended or been taken back, and that is learnt
             self._run_again(revision)
 

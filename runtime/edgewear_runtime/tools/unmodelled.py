@@ -17,11 +17,6 @@ from edgewear_runtime.state.store import Store
 from edgewear_runtime.tools.bundles import plain_sensing, sensing_id
 
 
-def sensing_of(store: Store, its_id: str) -> Sensing | None:
-    """How the passes with this id were measured, if that was without a bundle."""
-    return msgspec.json.decode(stored, type=Sensing) if (stored := store.fact("sensing", its_id)) else None
-
-
 class Unmodelled:
     def __init__(
         self,

@@ -12,7 +12,7 @@ from edgewear_runtime.events import Event
 from edgewear_runtime.passes.steps import FoundPass, ToolEvent
 from edgewear_runtime.state.store import Store
 from edgewear_runtime.tools.bundles import Bundles
-from edgewear_runtime.tools.finished import FinishedLives
+from edgewear_runtime.tools.history import History
 from edgewear_runtime.tools.journal import Journal
 from edgewear_runtime.tools.scores import Scorecards
 from edgewear_runtime.tools.tool import Tool
@@ -31,7 +31,7 @@ def play(configure, recordings, tmp_path):
             Journal(store, "m", str(next(names)), redo),
             models.of("m", "t"),
             Scorecards(store, models),
-            FinishedLives(store),
+            History(store, 1e9, models.setup),
         )
         position, estimates = 0, []
         for index, step in enumerate(story):

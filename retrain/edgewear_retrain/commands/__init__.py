@@ -1,0 +1,1 @@
+"""Subcommands of `edgewear`, one a module."""

@@ -1,0 +1,187 @@
+"""Trains a newcomer for one tool type, and holds it against what advises now, on lives that neither saw."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from edgewear.bundle import Bundle
+from edgewear.dataset.lives import Dataset, Life, Pass
+from edgewear.dataset.observing import ObservedLife
+from edgewear.errors import InputError
+from edgewear.estimator.load.adviser import Adviser, finished
+from edgewear.estimator.load.levels import values_of
+from edgewear.predict import follow
+from edgewear_export.release import export
+from edgewear_retrain.case import Case, Verdict
+from edgewear_runtime.datasets.past import narrowed
+from edgewear_train.fitting import Task, fit, plan
+from edgewear_train.fitting.familiarity import keep_channels
+from edgewear_train.models.inputs import choose_features
+from edgewear_train.recipe import Options
+
+MOST_FOLDS = 6
+MOST_TESTED = 12  # lives, the newest
+MARGIN = 0.97  # of the rival's error: a smaller gain is not worth a change
+SKILL = 0.8  # of the error of one figure for every pass
+CLOSE = 0.15  # of the mean wear: an error so small is of use even where all tools come out alike
+
+Said = dict[int, np.ndarray]  # by life: wear, or passes left, after each pass
+
+
+@dataclass(frozen=True)
+class Result:
+    verdict: Verdict
+    bundle: Bundle | None = None  # of a winner
+
+
+def contest(case: Case) -> Result:
+    try:
+        return _contest(case)
+    except InputError as error:  # one type's trouble must not cost the others their turn
+        return Result(Verdict(case.type, "loser", f"Cannot be trained: {error}", len(case.lives)))
+
+
+def _contest(case: Case) -> Result:
+    task, lives = _task(case, "default")
+    truth = {index: known for index, life in enumerate(lives) if (known := _truth(case, life)) is not None}
+    tested = list(case.served or truth)[-MOST_TESTED:]
+    folds = [tested[first::MOST_FOLDS] for first in range(min(len(tested), MOST_FOLDS))]
+
+    def error(said: Said) -> float:
+        return float(np.mean([np.nanmean(np.abs(said[index] - truth[index])) for index in tested]))
+
+    unaided, as_served = _held_out(task, lives, folds)
+    if case.served:
+        own, rivals = error(as_served), {"the bundle in service": error(case.served)}
+    else:
+        own, rivals = (
+            error(unaided),
+            {"counting passes": error(_held_out(*_task(case, "pass-count"), folds)[0])},
+        )
+        if case.to_failure:
+            rivals["the load"] = error(dict(_by_load(case, folds)))
+    rival, unit = min(rivals, key=rivals.__getitem__), "passes" if case.to_failure else "um"
+    scores = (
+        f"On {len(tested)} lives that it had not seen, the new model was off by {own:.1f} {unit}, "
+        f"and {rival} by {rivals[rival]:.1f}."
+    )
+    verdict = Verdict(
+        case.type, "loser", scores, len(lives), None, unit, round(own, 2), rival, round(rivals[rival], 2)
+    )
+
+    def concluding(words: str, **changes: object) -> Verdict:
+        return msgspec.structs.replace(verdict, reason=f"{scores} {words}{case.remark}", **changes)
+
+    if not own < MARGIN * rivals[rival]:
+        return Result(concluding("That is no clear gain."))
+    usual = {index: _usual(truth, index) for index in tested}
+    typical = float(np.mean([np.nanmean(truth[index]) for index in tested]))
+    if error(unaided) > max(SKILL * error(usual), CLOSE * typical):
+        return Result(
+            concluding("But it does little better than one figure for every tool, so it has not learnt wear.")
+        )
+
+    model = fit(task, lives)
+    levels = case.levels if case.levels and case.levels.channel in model.spec.sensing.channels else None
+    provenance = model.spec.provenance | {"dataset": "history", "type": case.type}
+    model = replace(model, spec=msgspec.structs.replace(model.spec, levels=levels, provenance=provenance))
+    try:
+        bundle, form = export(model, int8=True), "INT8"
+    except InputError:
+        bundle, form = export(model), "FP32, since INT8 would move its estimates"
+    limit = f", with a limit of {model.spec.limit_um:g} um" if model.spec.limit_um else ""
+    return Result(
+        concluding(f"It is {bundle.id}, in {form}{limit}.", outcome="winner", model=bundle.id), bundle
+    )
+
+
+def _task(case: Case, name: str) -> tuple[Task, list[ObservedLife]]:
+    """What `train` would do with these lives as a data set."""
+    has, sensing = case.sensing, choose_features(case.sensing, streamed=case.of_waveforms)
+    listed = tuple(
+        Life(
+            life.tool,
+            tuple(
+                Pass(n, wear_um=None if np.isnan(um) else um)
+                for n, um in zip(life.numbers, life.wear_um, strict=True)
+            ),
+            life.ended,
+        )
+        for life in case.lives
+    )
+    dataset = Dataset(
+        Path(case.type),
+        listed,
+        has.channels,
+        has.rate_hz,
+        features=has.features,
+        conditions=case.conditions,
+        run_to_failure=case.to_failure,
+        simulated=case.simulated,
+    )
+    task = replace(plan(dataset, name, Options(limit_um=case.limit_um)), sensing=sensing)
+    place = list(range(len(has.channels))), [has.features.index(feature) for feature in sensing.features]
+
+    def as_read(life: ObservedLife) -> ObservedLife:
+        cuts = [
+            replace(cut, observation=cut.observation and narrowed(cut.observation, *place))
+            for cut in life.cuts
+        ]
+        return replace(life, cuts=cuts)
+
+    return task, list(map(as_read, case.lives))
+
+
+def _truth(case: Case, life: ObservedLife) -> np.ndarray | None:
+    if case.to_failure:
+        return (life.numbers[-1] - life.numbers).astype(float) if life.ended == "worn" else None
+    return life.wear_um if np.isfinite(life.wear_um).any() else None
+
+
+def _usual(truth: Said, without: int) -> np.ndarray:
+    return np.nanmedian(np.concatenate([known for index, known in truth.items() if index != without]))
+
+
+def _held_out(task: Task, lives: list[ObservedLife], folds: list[list[int]]) -> tuple[Said, Said]:
+    """What models that never saw them say of these lives: unaided, and told each measurement as it came."""
+    said: tuple[Said, Said] = ({}, {})
+    for fold in folds:
+        model = fit(task, [life for index, life in enumerate(lives) if index not in fold])
+        rows = [task.sensing.channels.index(name) for name in model.spec.sensing.channels]
+        for index in fold:
+            life = keep_channels(lives[index], rows)
+            for found, measure_every in zip(said, (None, 1), strict=True):
+                estimates = follow(model.estimator(), life, measure_every)
+                values = [
+                    each.passes_left if model.spec.run_to_failure else each.wear_um for each in estimates
+                ]
+                found[index] = np.array(values, np.float64)
+    return said
+
+
+def _by_load(case: Case, folds: list[list[int]]) -> Iterator[tuple[int, np.ndarray]]:
+    """The passes left that the service gives with no model, had it learnt from the same lives."""
+    cuts = [
+        [
+            replace(cut, values=values_of(case.sensing, seen) if (seen := cut.observation) else None)
+            for cut in life.cuts
+        ]
+        for life in case.lives
+    ]
+    lessons = []
+    for life, its in zip(case.lives, cuts, strict=True):
+        state = (adviser := Adviser()).new_life()
+        for cut in its:
+            adviser.after_pass(state, cut)
+        lessons.append(finished(state, life.ended))
+    for fold in folds:
+        adviser = Adviser([lesson for index, lesson in enumerate(lessons) if lesson and index not in fold])
+        for index in fold:
+            state = adviser.new_life()
+            yield (
+                index,
+                np.array([adviser.after_pass(state, cut).passes_left for cut in cuts[index]], np.float64),
+            )
