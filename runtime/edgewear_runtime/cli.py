@@ -9,7 +9,7 @@ import click
 import edgewear
 from edgewear.cli import Command
 from edgewear.commands._reading import POSITIVE
-from edgewear_runtime.commands._options import with_config
+from edgewear_runtime.commands._options import risk_option, with_config
 
 if TYPE_CHECKING:
     from edgewear_runtime.config import Config
@@ -24,12 +24,7 @@ if TYPE_CHECKING:
 )
 @click.option("--backend", metavar="NAME", help="auto (the default), onnxruntime or tensorrt.")
 @click.option("--limit-um", type=POSITIVE, help="In place of the bundle's limit.")
-@click.option(
-    "--risk",
-    type=click.FloatRange(0, 1, min_open=True, max_open=True),
-    metavar="P",
-    help="The share of lives that may end before `replace` shows; 0.1 by default.",
-)
+@risk_option
 @click.option("--node", metavar="NAME", help="This service's name in topics; by default the host's name.")
 @click.option("--mtconnect", metavar="URL", multiple=True, help="Read this MTConnect agent; may be repeated.")
 @click.option("--sparkplug", metavar="GROUP", help="Also be a Sparkplug B edge node in this group.")

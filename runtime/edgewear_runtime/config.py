@@ -290,7 +290,7 @@ class Config(Table):
     mtconnect: tuple[Agent, ...] = ()
     bundle: str | None = None
     limit_um: Positive | None = None
-    risk: Annotated[float, Meta(gt=0, lt=1)] | None = None  # share of lives that may end before `replace`
+    risk: Annotated[float, Meta(ge=0.001, le=0.5)] | None = None  # of a life ending before `replace` shows
     node: str = field(default_factory=socket.gethostname)
     state_dir: str | None = None
     cache_dir: str | None = None

@@ -90,7 +90,7 @@ class Lifespan:
 
 def usable(lives: Sequence[FinishedLife]) -> list[FinishedLife]:
     """A tool that came out within its first passes was being set up."""
-    return [life for life in lives if life.last.passes >= START_PASSES][-MOST_LIVES:]
+    return [life for life in lives if life.last.passes >= START_PASSES and life.before.passes][-MOST_LIVES:]
 
 
 def learn(lives: Sequence[FinishedLife], risk: float) -> list[Lifespan]:
@@ -100,11 +100,11 @@ def learn(lives: Sequence[FinishedLife], risk: float) -> list[Lifespan]:
     rises = [life.reached.rise for life in lives if life.wore_out and life.reached.rise is not None]
     rise, count = median(rises or [0.0]), _Fit(Gauge(), lives)
     best, most = count, 0.0
-    for share, by_time in product(LOAD_ODDS, (False, True)):
-        gauge = Gauge(by_time, share, rise)
+    shares = [share for share in LOAD_ODDS if not share or rise > LEAST_RISE]
+    for share, by_time in list(product(shares, (False, True)))[1:]:
+        gauge = Gauge(by_time, share, max(rise, 0.0))
         read = [life for life in lives if gauge.read(life.reached) is not None]
-        enough = 2 * len(read) >= len(lives) and any(life.wore_out for life in read)
-        if enough and (rise > LEAST_RISE if share else by_time):
+        if 2 * len(read) >= len(lives) and any(life.wore_out for life in read):
             fit, rival = _Fit(gauge, read), count if len(read) == len(lives) else _Fit(Gauge(), read)
             odds = math.log(LOAD_ODDS[share] * TIME_ODDS**by_time) + fit.evidence - rival.evidence
             best, most = (fit, odds) if odds > most else (best, most)

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from edgewear.sensing import Sensing
+from edgewear.sensing import Observation, Sensing
 from edgewear.sensing.levels import Levels
 from edgewear.signals.window import Window
 from edgewear_runtime.events import Event
@@ -59,6 +59,8 @@ class FoundPass:
     duration_s: float | None = None  # of such a pass, without its holds
     part: int | None = None  # which of the machine's parts it belongs to, where tags tell
     time: float | None = None  # when it ended, in epoch seconds on the controller's clock
+    recorded: bool = False  # it comes from a data set, so its number is beyond doubt
+    observation: Observation | None = None  # of such a pass, as the pocket's model measures it
 
 
 @dataclass

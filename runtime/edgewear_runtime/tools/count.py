@@ -47,10 +47,12 @@ class Count(msgspec.Struct, frozen=True, omit_defaults=True):
         offset = self.said - self.passes if strayed and self.said is not None else self.offset
         return replace(self, in_doubt=False, offset=offset, leapt=False)
 
-    def after_pass(self, said: int | None) -> "Count":
+    def after_pass(self, said: int | None, recorded: bool = False) -> "Count":
         expected = self.passes + 1
         if said is None:
             return replace(self, passes=expected, believed=False, leapt=False)
+        if recorded:
+            return self._believing(said, max(said, expected))
         if self._was_not_reset(said):
             return replace(self._believing(said, 1), in_doubt=said > 0)
         age = said if said == expected else said - self.offset

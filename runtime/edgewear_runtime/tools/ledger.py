@@ -32,6 +32,7 @@ class Entry(msgspec.Struct, omit_defaults=True):
     timed: bool = False  # its event named a sample, so a pass announced later can still go before it
     outages: tuple[int, int] = (0, 0)
     said: int | None = None  # a pass's number, as the machine gave it
+    recorded: bool = False  # or a data set, which is not doubted
     head_start: int = 0  # passes that a replacement's new tool cut before any was seen
     ended: Ending | None = None  # why a replacement's old tool came out
     wear_um: float | None = None
@@ -88,8 +89,8 @@ class Ledger:
     def _entry(self, cause: Kind, step: FoundPass | ToolEvent, event: Event, time: str) -> Entry:
         entry = Entry(cause, event.id, step.at, time, outages=(step.outages, self.losses))
         entry.order = self.last.made + 1 if self.last else 1
-        if cause == "pass":
-            entry.said = event.number
+        if isinstance(step, FoundPass):
+            entry.said, entry.recorded = event.number, step.recorded
         else:
             entry.timed, entry.wear_um, entry.ended = event.sample is not None, event.wear_um, event.ended
         return entry
@@ -259,7 +260,9 @@ def _counted(before: Entry | None, entry: Entry) -> Count:
         return replace(count, retired=True)
     if count.retired:
         count = replace(count.next_life(known=False), met_worn=count.met_worn or not count.life)
-    return count.after_pass(entry.said) if entry.cause == "pass" else count.after_measurement()
+    return (
+        count.after_pass(entry.said, entry.recorded) if entry.cause == "pass" else count.after_measurement()
+    )
 
 
 def _passes(entries: list[Entry]) -> int:

@@ -92,6 +92,8 @@ class Tool:
             part=step.part,
             per_part=step.per_part,
         )
+        if step.observation and isinstance(self.model, Serving):
+            return replace(cut, observation=step.observation), self.model.sensing_id
         return (cut, "") if step.window is None else self.model.measure(step, cut)
 
     def _run_again(self, revision: Revision) -> None:

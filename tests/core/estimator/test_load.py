@@ -5,6 +5,8 @@ import random
 
 import msgspec
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from edgewear.estimator import Implausible
 from edgewear.estimator.load.adviser import Adviser, Plan, finished
@@ -214,3 +216,19 @@ def test_any_passes_give_a_bounded_state_that_can_be_stored(seed):
             stored = decode_life(msgspec.msgpack.encode(stored))
         assert len(life.work.trend.operations) <= MOST_OPERATIONS
         known += filter(None, [finished(life, "worn")])
+
+
+RISES = st.none() | st.sampled_from([0.0, -0.05, 0.05]) | st.floats(-5, 60)
+POINTS = st.builds(Point, st.integers(0, 9) | st.integers(0, 10**7), st.none() | st.floats(0, 1e12), RISES)
+ENDINGS = st.sampled_from([None, "worn", "broken", "scheduled"])
+
+
+@given(st.lists(st.builds(FinishedLife, POINTS, POINTS, ENDINGS, st.booleans()), max_size=5), POINTS)
+def test_any_finished_lives_give_advice_in_order(known, now):
+    adviser = Adviser(known)
+    life = adviser.new_life(passes=now.passes)
+    life.work.seconds, life.work.timed, life.work.trend.rise = now.seconds or 0.0, now.passes, now.rise
+    said = adviser.standing(life)
+    assert said.state == "unknown" or (
+        0 <= said.passes_left_low <= said.passes_left and 0 <= said.life_used <= 1
+    )
