@@ -92,6 +92,17 @@ def test_metrics(server):
     assert ("edgewear_tool_wear_um", ODD, "T1") not in samples
 
 
+def test_metrics_of_a_tool_with_no_model(server):
+    server.plant.latest = lambda: [estimate(basis="load", load_rise=0.23, alarm="no_load", cutting_s=90.0)]
+    families = text_string_to_metric_families(fetch(f"{server.url}/metrics")[1])
+    samples = {
+        (s.name, s.labels.get("alarm") or s.labels.get("basis")): s.value for f in families for s in f.samples
+    }
+    wanted = {("load_rise", None): 0.23, ("cutting_s", None): 90, ("basis", "load"): 1}
+    wanted |= {("alarm", "no_load"): 1, ("alarm", "overload"): 0}
+    assert {key: samples[f"edgewear_tool_{key[0]}", key[1]] for key in wanted} == wanted
+
+
 def test_healthz_follows_the_service(server):
     assert fetch(f"{server.url}/healthz")[0] == 200
     server.plant.well, server.plant.report["problems"] = False, ["The disk is full"]

@@ -165,6 +165,8 @@ def test_only_a_good_estimate_has_good_quality(quality, code):
     assert tags["T1/wear_um"]["properties"] == {"Quality": code, "engUnit": "µm"}
     assert tags["T1/state"]["properties"] == {"Quality": code}
     assert tags["T1/reasons"]["properties"] == {"Quality": 192}  # or a host would hide the explanation
+    assert tags["T1/alarm"]["properties"] == {"Quality": 192}  # and a lost load makes a `bad` pass
+    assert tags["T1/cutting_left_s"]["properties"] == {"Quality": code, "engUnit": "s"}
 
 
 def test_commands_become_events_and_a_repeat_has_the_same_id():

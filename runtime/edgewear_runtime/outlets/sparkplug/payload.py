@@ -67,9 +67,18 @@ SLOTS = {bool: "boolean_value", int: "long_value", float: "double_value", str: "
 
 # Sparkplug has these three codes and no "uncertain". A degraded number must not pass for a good one.
 QUALITY_CODES = {"good": 192, "degraded": 500, "bad": 0}
-# What the model infers, and so what an estimate's quality is about. The other fields are plain facts.
-INFERRED = ("wear_", "life_used", "passes_left", "parts_left", "state")
-UNITS = {"_um": "µm", "passes_left": "passes", "parts_left": "parts"}
+# What is inferred, and so what an estimate's quality is about. The other fields are plain facts.
+INFERRED = (
+    "wear_",
+    "life_used",
+    "passes_left",
+    "parts_left",
+    "cutting_left",
+    "state",
+    "load_rise",
+    "measure_now",
+)
+UNITS = {"_um": "µm", "passes_": "passes", "parts": "parts", "cutting_": "s"}
 
 # Each field of an estimate but those that name its device and folder: attribute, JSON name, type.
 FIELDS = [

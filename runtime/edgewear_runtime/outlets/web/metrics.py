@@ -8,7 +8,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from edgewear.estimator.estimate import Estimate
+from edgewear.estimator.estimate import Alarm, Estimate
 from edgewear.estimator.quality import Quality
 from edgewear_runtime.outlets import Plant
 
@@ -21,6 +21,12 @@ TOOL_GAUGES = {
     "life_used": "Share of the tool's life used",
     "passes_left": "Passes until the limit",
     "parts_left": "Parts until the limit",
+    "passes_left_low": "A cautious figure for the passes left",
+    "cutting_left_s": "Cutting time until the limit",
+    "cutting_s": "Cutting time in this life",
+    "parts": "Parts cut in this life",
+    "load_rise": "Rise in load since the tool was new: 0.23 is 23%",
+    "measure_now": "1 where a measurement would probably let the tool run longer",
 }
 SCORE_GAUGES = {
     "measurements": "Measurements on the scorecard",
@@ -74,6 +80,12 @@ class Metrics(Collector):
         for field, words in TOOL_GAUGES.items():
             values = {(e.machine, e.tool): getattr(e, field) for e in tools}
             yield _gauge(f"edgewear_tool_{field}", words, ["machine", "tool"], values)
+        passes = {(e.machine, e.tool): e.number for e in tools}
+        yield _gauge("edgewear_tool_passes", "Passes cut in this life", ["machine", "tool"], passes)
+        alarms = {(e.machine, e.tool, alarm): e.alarm == alarm for e in tools for alarm in get_args(Alarm)}
+        yield _gauge("edgewear_tool_alarm", "1 while it is set", ["machine", "tool", "alarm"], alarms)
+        bases = {(e.machine, e.tool, e.basis): 1 for e in tools}
+        yield _gauge("edgewear_tool_basis", "What the advice rests on", ["machine", "tool", "basis"], bases)
         states = {(e.machine, e.tool, e.state, e.quality): 1 for e in tools}
         yield _gauge(
             "edgewear_tool_info", "State and quality", ["machine", "tool", "state", "quality"], states
