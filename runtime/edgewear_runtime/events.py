@@ -1,5 +1,6 @@
 """What a machine, or a person, says has happened. docs/mqtt.md describes each event."""
 
+import re
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -10,6 +11,7 @@ from edgewear_runtime.mqtt import topics
 
 MOST_BYTES = 16 << 10
 MOST_NESTING = 16
+NOT_JSON = re.compile(rb"(?<=[\[,:\s])-?(?:NaN|nan|Infinity|inf)(?=\s*[,\]}])")
 
 Type = Literal[
     "pass", "pass_start", "pass_end", "feed_hold", "feed_resume", "cycle_start",
@@ -104,7 +106,13 @@ def decode(payload: bytes) -> Event:
     if len(payload) > MOST_BYTES:
         raise Refusal("event_too_large", f"an event of {len(payload)} bytes is over the {MOST_BYTES} allowed")
     try:
-        event = msgspec.convert(_tidied(parse_json(payload)), Event)
+        try:
+            fields = parse_json(payload)
+        except ValueError:  # a value that could not be measured must not cost the tool a pass of its age
+            fields = parse_json(NOT_JSON.sub(b"null", payload))
+            if not (isinstance(fields, dict) and fields.get("type") == "pass"):
+                raise
+        event = msgspec.convert(_tidied(fields), Event)
     except (msgspec.MsgspecError, ValueError) as error:
         raise Refusal("malformed_event", str(error)) from error
     if event.tool is not None and not topics.NAME.fullmatch(event.tool):

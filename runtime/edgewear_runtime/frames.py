@@ -1,7 +1,6 @@
 """Frames of samples, as JSON or binary. docs/mqtt.md gives both layouts."""
 
 import math
-import re
 import struct
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ import msgspec
 import numpy as np
 
 from edgewear_runtime.errors import Refusal
-from edgewear_runtime.events import Sample
+from edgewear_runtime.events import NOT_JSON, Sample
 
 MAGIC, VERSION = b"EWF", 1
 HEADER = struct.Struct("<3sBHBBQd")  # magic, version, header bytes, type, channels, first sample, rate
@@ -27,7 +26,6 @@ MALFORMED = (
     struct.error,
     msgspec.MsgspecError,
 )
-NOT_JSON = re.compile(rb"(?<=[\[,:\s])-?(?:NaN|nan|Infinity|inf)(?=\s*[,\]])")
 
 
 @dataclass(slots=True)

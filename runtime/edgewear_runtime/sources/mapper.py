@@ -4,6 +4,7 @@ A key's dots may lead into objects and lists, or be part of a name. A list's ite
 or by its position. A message that lacks a key says nothing about it, and one of bad quality says unknown.
 """
 
+import codecs
 from collections.abc import Iterator, Mapping, MutableMapping
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -53,7 +54,7 @@ def document(payload: bytes) -> Any:
     if len(payload) > MOST_BYTES:
         raise Refusal("message_too_large", f"tags of {len(payload)} bytes are over the {MOST_BYTES} allowed")
     try:
-        parsed = frames.parse_json(payload, _any_json)
+        parsed = frames.parse_json(payload.removeprefix(codecs.BOM_UTF8).rstrip(b"\0"), _any_json)
         if payload.count(b"{") + payload.count(b"[") > events.MOST_NESTING:
             events.check_nesting(parsed)
     except (ValueError, RecursionError):

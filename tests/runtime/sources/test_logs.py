@@ -79,6 +79,11 @@ def test_a_spindle_that_is_an_axis_too_has_two_loads():
     }  # fmt: skip
 
 
+def test_a_spindle_with_no_speed_is_known_by_its_load():
+    text = DEVICES.replace("ROTARY_VELOCITY", "OTHER")
+    assert find_devices(parse_xml(text.encode()))[0].items["spindle_load"].get("name") == "Sload"
+
+
 def test_each_path_that_holds_a_tool_is_a_machine():
     path = '<Path><DataItem type="TOOL_NUMBER" id="t{0}"/><DataItem type="EXECUTION" id="e{0}"/></Path>'
     twin = f'<Device name="a/b"><DataItem type="PROGRAM" id="p"/>{path.format(1)}{path.format(2)}</Device>'

@@ -107,7 +107,13 @@ def test_an_event_with_no_tool_means_the_one_in_the_spindle(desk):
 
 def test_a_whole_pass_is_one_event_and_tags_then_make_none(desk):
     made = desk()
-    whole = {"type": "pass", "tool": 7, "values": {"fx.rms": 2, "gone": None}, "duration_s": 4.5, "pass": 3}
+    whole = {
+        "type": "pass",
+        "tool": 7,
+        "values": {"fx.rms": 2, "gone": None, "bad": float("nan")},
+        "duration_s": 4.5,
+        "pass": 3,
+    }
     for event in [{"id": "c", "type": "cycle_start"}, *(whole | {"id": name} for name in "aab")]:
         made.send(EVENTS, event)
     for at, raw in shift():
@@ -138,6 +144,13 @@ def test_a_bad_value_is_refused_by_name_and_the_tool_change_beside_it_counts(des
         "tags of 300000 bytes are over", "the message must be JSON",
     ]  # fmt: skip
     assert [said[: len(start)] for said, start in zip(made.refusals, starts, strict=True)] == starts
+
+
+def test_nan_is_unknown_and_a_plcs_padding_is_nothing(desk):
+    made = desk()
+    made.send(TAGS, b'\xef\xbb\xbf{"time": 9, "execution": "ACTIVE\\u0000", "tool": "7 ", "x": NaN}\0\0')
+    made.send(TAGS, {"Timestamp": "1970-01-01T01:00:20.000000000+01:00", "execution": "ready"})
+    assert summary(made.passes) == [("7", 11, {})] and not made.refusals
 
 
 def test_the_schema_takes_what_a_controller_sends():

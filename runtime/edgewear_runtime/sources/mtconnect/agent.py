@@ -24,6 +24,7 @@ from edgewear_runtime.sources.mtconnect.streams import Streams
 
 ANSWER_S = 10.0
 POLL_S = 0.5
+MOST_TRIES = 10
 PAGE = 4000  # observations in one request
 
 
@@ -86,7 +87,7 @@ class HttpAgent(Feed):
 
     def _follow_run(self, current: Streams) -> None:
         """Until the agent restarts."""
-        instance, start, slack = current.instance, self._resume(current, 0), 0
+        instance, start, tries = current.instance, self._resume(current, 0), 0
         behind = True
         count = most = max(min(PAGE, current.size - 1), 1)
         while not self.stopping.is_set():
@@ -97,8 +98,7 @@ class HttpAgent(Feed):
                 if current.instance != instance:
                     return
                 if not current.first <= start <= current.next:
-                    # A full buffer moves on while we ask, so each try leaves more slack.
-                    start, slack = self._resume(current, slack), slack * 4 + 16
+                    start, tries = self._resume(current, tries), tries + 1
                 elif start > current.last:  # some agents take "nothing new" for an error
                     behind = False
                     self._rest()
@@ -113,12 +113,12 @@ class HttpAgent(Feed):
                 continue
             if page.instance != instance:
                 return
-            if not page.first <= start <= page.last + 1:  # it skipped what it has lost, and did not say so
-                start, slack = self._resume(Streams.of(self._get("current")), slack), slack * 4 + 16
+            if not page.first <= start <= max(page.last + 1, page.next):  # it is gone, with no error said
+                start, tries = self._resume(Streams.of(self._get("current")), tries), tries + 1
                 continue
             self._send(instance, max(page.next, start), self._rows(page), self.machines, backlog=behind)
             caught_up = page.next <= start or (page.next > page.last and page.next - start < count // 10)
-            start, slack, count = max(page.next, start), 0, min(count * 2, most)
+            start, tries, count = max(page.next, start), 0, min(count * 2, most)
             if caught_up:
                 behind = False
                 self._rest()
@@ -127,8 +127,11 @@ class HttpAgent(Feed):
         self.answered()
         self.stopping.wait(POLL_S)
 
-    def _resume(self, current: Streams, slack: int) -> int:
+    def _resume(self, current: Streams, tries: int) -> int:
         """Where to go on. A machine whose place is gone is told how it stood at the new one."""
+        if tries > MOST_TRIES:
+            raise InputError(f"{self.url}: does not give the samples that it says it holds")
+        slack = 4**tries - 1  # a full buffer moves on while we ask
         places = {name: self.places.get(name, ("", 0)) for name in self.machines}
         held = range(current.first, current.next + 1)
         kept = {

@@ -101,17 +101,19 @@ def _signals(device: Element) -> Iterator[tuple[str, Element]]:
         }
         items = [item for item in _items(part) if item not in inner]
         loads = [item for item in items if item.get("type") == "LOAD"]
-        if (speed := _best(items, SPEEDS)) is not None:
+        speed = _best(items, SPEEDS)
+        # A spindle may be an axis too, and have two loads: Sload is the spindle's, and Cload is not.
+        own = next((load for load in loads if _label(load).startswith("s") and part.tag != "Linear"), None)
+        if speed is not None or own is not None or part.tag == "Spindle":
             spindles += 1
             spindle = f"spindle{spindles if spindles > 1 else ''}"
-            yield spindle + SPEED, speed
-            if loads:  # a spindle that is an axis too has two: Sload goes with Srpm, and Cload does not
-                loads.remove(own := max(loads, key=lambda load: _initial(load) == _initial(speed)))
-                yield spindle + LOAD, own
+            yield from [(spindle + SPEED, speed)] if speed is not None else []
+            if loads:
+                yield spindle + LOAD, loads.pop(0 if own is None else loads.index(own))
         for load in loads:
-            name = axis = re.sub(r"\W+", "_", part.get("name") or part.get("id") or "axis").lower()[:40]
-            while name in taken or (name.startswith("spindle") and spindles):
-                name = f"axis{len(taken) + 1}_{axis}"
+            name = re.sub(r"\W+", "_", part.get("name") or part.get("id") or "axis").lower()[:40]
+            if name in taken or name.startswith("spindle"):
+                name = f"axis{len(taken) + 1}_{name}"
             taken.add(name)
             yield name + LOAD, load
 
@@ -125,5 +127,5 @@ def _best(items: list[Element], kinds: list[str]) -> Element | None:
     return next((have[kind] for kind in kinds if kind in have), None)
 
 
-def _initial(item: Element) -> str:
-    return (item.get("name") or item.get("id", ""))[:1].lower()
+def _label(item: Element) -> str:
+    return (item.get("name") or item.get("id", "")).lower()
