@@ -204,6 +204,29 @@ def test_unplugged_sensors_leave_the_age_counted_and_in_doubt(service, listener,
     assert "age_in_doubt" not in numbered["reasons"]
 
 
+def test_holes_cut_during_an_outage_leave_the_age_in_doubt(service, listener, simulated, recordings):
+    mill = rig.Mill(listener.client, (*simulated.channels, "gate"), binary=True)
+    config = "[machines.mill]\npasses = {by = 'gate', channel = 'gate'}"
+
+    def drill(*holes):
+        for hole in holes:
+            gated = np.vstack([recordings[hole], np.ones((1, recordings[hole].shape[1]), "f4")])
+            mill.frame(np.pad(gated, [(0, 0), (200, 200)])).wait_for_publish()
+
+    with rig.running(service(config)):
+        mill.event("tool_replaced")
+        rig.wait_until(lambda: listener.estimates)
+        drill(0, 1, 2)
+        listener.passes(3)
+    drill(*range(3, 13))
+    with rig.running(service(config)) as serving:
+        drill(13, 14)
+        assert ["age_in_doubt" in e["reasons"] for e in listener.passes(5)] == [False] * 3 + [True] * 2
+        press(serving, "wear_measured", wear_um=110, confirm=True)
+        drill(15)
+        assert "age_in_doubt" not in listener.passes(6)[-1]["reasons"]
+
+
 def test_a_refused_event_that_is_sent_again_gets_the_same_refusal(service, mosquitto, mill):
     replies, event = [], Event("same", "undo", tool="default")
     with Broker(mosquitto.url).session(

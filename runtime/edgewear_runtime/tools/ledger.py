@@ -161,9 +161,12 @@ class Ledger:
             raise Refusal(
                 "nothing_to_undo", f"tool {self.tool} has no such replacement or measurement to undo"
             )
-        flipped = {e.serial: replace(e, undone_by=None if e.undone_by else event.id) for e in found}
-        before, later = self._split(lambda entry: entry.serial < min(flipped))
-        return _revised(before, later, [flipped.get(e.serial, e) for e in later], flipped[max(flipped)])
+        return self._marked(found, None if found[0].undone_by else event.id)
+
+    def _marked(self, found: list[Entry], undone_by: str | None) -> Revision:
+        marked = {entry.serial: replace(entry, undone_by=undone_by) for entry in found}
+        before, later = self._split(lambda entry: entry.serial < min(marked))
+        return _revised(before, later, [marked.get(e.serial, e) for e in later], marked[max(marked)])
 
     def told(self) -> list[Entry]:
         """All but the passes, the one entered last first."""
@@ -201,6 +204,8 @@ class Ledger:
         """Do as the other ledger did."""
         event, outages = notice.event, self.count.outages[0]
         step = ToolEvent(self.tool, self.last.at if self.last else (0, 0), event, outages)
+        if event.type == "undo" and (found := [entry for entry in self.told() if entry.id == event.target]):
+            return self._marked(found, event.id)  # even if a later undo, heard first, has taken it already
         if event.type not in ("tool_replaced", "wear_measured"):
             return self.enter(step)
         ids = [entry.id for entry in self.backwards() if entry.cause == "pass"]
