@@ -64,7 +64,7 @@ def _configured(read_config: Callable[..., "Config"], flags: dict[str, Any]) -> 
 def _health(read_config: Callable[..., "Config"], state_dir: str | None) -> None:
     from pathlib import Path
 
-    from edgewear_runtime.monitoring.health import is_healthy
+    from edgewear_runtime.monitoring.health import ailment
 
     try:
         state_dir = read_config(state_dir=state_dir).state_dir
@@ -72,8 +72,8 @@ def _health(read_config: Callable[..., "Config"], state_dir: str | None) -> None
         state_dir = state_dir or os.environ.get("STATE_DIRECTORY")
     if not state_dir:
         raise click.UsageError("--health needs --state-dir or --config")
-    if not is_healthy(Path(state_dir)):
-        raise click.ClickException(f"{state_dir}: no service is connected and saving its state here")
+    if trouble := ailment(Path(state_dir)):
+        raise click.ClickException(f"{state_dir}: {trouble}")
     click.echo("healthy")
 
 

@@ -4,15 +4,16 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from paho.mqtt.client import MQTTMessage
 
 from edgewear import __version__
 from edgewear_runtime.config import is_pattern
 from edgewear_runtime.monitoring import health, systemd
+from edgewear_runtime.monitoring.access import ECHO_S, Access
 from edgewear_runtime.monitoring.claims import Claims
 from edgewear_runtime.mqtt import topics
 from edgewear_runtime.sources.answers import Answers
@@ -36,49 +37,66 @@ class Status:
         self.sent: dict[str, Any] = {}
         self.started_at = self.looked_at = time.monotonic()
         self.sent_at = self.beat_at = self.fed_at = self.connection = 0.0
-        self.announced = False
+        self.announced = self.was_proven = False
+        self.access = self.link and Access(self.link, answers.outbox, self.topic, intake.instance)
         if self.link:
             self.link.client.will_set(self.topic, msgspec.json.encode(self.current), qos=1, retain=True)
-            self.link.overhear(topics.status("+"), partial(self.claims.hear, own=intake.stations))
+            self.link.overhear(topics.status("+"), self._hear)
 
     @property
     def online(self) -> bool:
         return not self.link or self.link.ready
 
+    @property
+    def proven(self) -> bool:
+        return not self.access or (self.online and self.access.proven)
+
     def healthy(self) -> bool:
         turning = time.monotonic() < self.looked_at + health.STALE_S
-        # One machine that is switched off is no fault of the service, but hearing none of them is.
-        deaf = self.intake.sources and all(source.trouble for source in self.intake.sources)
-        return turning and self.online and not (deaf or self.intake.store.failure)
+        return turning and self.proven and not any(self._faults())
 
     def due(self) -> bool:
         reconnected = self.link and self.link.ready and self.connection != self.link.connections
-        return reconnected or time.monotonic() > self.looked_at + LOOK_S
+        return reconnected or self.proven != self.was_proven or time.monotonic() > self.looked_at + LOOK_S
 
     def update(self, own: dict[str, Any], problems: list[str]) -> None:
         """`own` and `problems` are what only the service knows."""
         now = self.looked_at = time.monotonic()
         before, self.current = self.current, self._gather(own, problems, now)
         for problem in self.current["problems"]:
-            told = problem in before.get("problems", ()) or problem.startswith("The broker")
+            told = problem in before.get("problems", ()) or (
+                problem.startswith("The broker at")
+                and self.link
+                and self.link.trouble  # the link has logged it
+            )
             if not (told or problem.endswith(UNASKED)):
                 log.warning("%s", problem)
-        self._supervise(now, self.current["problems"] != before.get("problems"))
-        if not self.link:
+        was_proven, self.was_proven = self.was_proven, self.proven
+        self._supervise(
+            now, self.current["problems"] != before.get("problems") or was_proven != self.was_proven
+        )
+        if not self.link or not self.access:
             return
-        fresh = self.connection == self.link.connections and now < self.sent_at + REPEAT_S
+        anew = self.connection != self.link.connections
+        fresh = not anew and now < self.sent_at + (REPEAT_S if self.was_proven else ECHO_S)
         if self.link.ready and not (fresh and self.current == self.sent):
             self.sent, self.sent_at, self.connection = self.current, now, self.link.connections
+            self.access.sent(anew)
             self._publish(self.current)
 
     def stop(self) -> None:
-        health.beat(self.state_dir, healthy=False)
+        health.beat(self.state_dir, "the service has stopped")
         if (
             self.link
             and self.link.ready
             and not (sent := self._publish(self.current | {"state": "stopped"})).rc
         ):
             sent.wait_for_publish(2)
+
+    def _hear(self, message: MQTTMessage) -> None:
+        if self.access and message.topic == self.topic and not message.retain:
+            self.access.heard()
+        self.claims.hear(message.topic, bytes(message.payload), self.intake.stations)
 
     def _publish(self, status: dict[str, Any]) -> Any:
         assert self.link
@@ -94,7 +112,7 @@ class Status:
         return {
             "state": "online" if self.online else "offline",
             **self.identity,
-            "problems": [*problems, *self._problems(conflicts)],
+            "problems": list(dict.fromkeys([*problems, *self._problems(conflicts)])),
             "machines": sorted(heard_at),
             "silent": silent,
             "sources": [
@@ -110,15 +128,23 @@ class Status:
             **own,
         }
 
+    def _faults(self) -> Iterator[str]:
+        """The problems that make the service unhealthy."""
+        sources = self.intake.sources
+        yield from self.access.faults() if self.access else ()
+        # One machine that is switched off is no fault of the service, but hearing none of them is.
+        if all(source.trouble for source in sources):
+            yield from (f"{source.url}: {source.trouble}" for source in sources)
+        if failure := self.intake.store.failure:
+            yield f"The state cannot be saved, so estimates are held back: {failure}"
+
     def _problems(self, conflicts: dict[str, list[str]]) -> Iterator[str]:
-        if self.link and self.link.trouble:
-            yield f"The broker at {self.link.broker.url}: {self.link.trouble}"
+        yield from self._faults()
+        yield from self.access.remarks() if self.access else ()
         for source in self.intake.sources:
             yield from (
                 f"{source.url}: {why}" for why in ([source.trouble] if source.trouble else source.flaws)
             )
-        if failure := self.intake.store.failure:
-            yield f"The state cannot be saved, so estimates are held back: {failure}"
         yield from statefile.problems(self.state_dir)
         for node, names in conflicts.items():
             yield f"Node {node} also serves {', '.join(names[:5])}"
@@ -129,7 +155,8 @@ class Status:
     def _supervise(self, now: float, changed: bool) -> None:
         if changed or now > self.beat_at + health.BEAT_S:
             self.beat_at = now
-            health.beat(self.state_dir, self.healthy())
+            waiting = None if self.proven else "the service waits for its status to come back from the broker"
+            health.beat(self.state_dir, next(self._faults(), waiting))
             systemd.notify(f"STATUS={' '.join(next(iter(self.current['problems']), 'Online').split())}")
         if not self.announced and (self.online or now > self.started_at + READY_ANYWAY_S):
             self.announced = True

@@ -1,10 +1,12 @@
 """Where the MQTT broker is, and how to log in to it."""
 
+import math
 import os
 import socket
 import ssl
 import threading
-from collections.abc import Callable, Iterator, Sequence
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -18,6 +20,49 @@ from edgewear.errors import InputError
 
 PORTS = {"mqtt": 1883, "mqtts": 8883}
 ANSWER_S = 10
+KEEPALIVE_S = 20
+# Hosted brokers, such as AWS IoT, allow 8 filters in a request, and a client one connection a second.
+MOST_FILTERS = 8
+GAPS_S = (1.1, 1.1, 2.0, 4.0)
+
+
+class Pace:
+    """Keeps one client's attempts to connect apart, and further so while they fail."""
+
+    tried_at, failures = -math.inf, 0
+
+    def attempt(self, *_: Any) -> None:
+        self.tried_at, self.failures = time.monotonic(), min(self.failures + 1, len(GAPS_S) - 1)
+
+    def left_s(self) -> float:
+        return max(self.tried_at + GAPS_S[self.failures] - time.monotonic(), 0)
+
+
+class Subscriber:
+    """Subscribes a few filters at a time, and notes each answer."""
+
+    def __init__(self, client: Client, on_answered: Callable[[], None]) -> None:
+        self.client, self.on_answered, self.lock = client, on_answered, threading.Lock()
+        self.asked: dict[int | None, list[tuple[str, int]]] = {}  # by message id
+        self.refused: dict[str, int] = {}
+        client.on_subscribe = self._answered
+
+    def ask(self, filters: dict[str, int]) -> None:
+        with self.lock:  # or an answer could come before its request is noted
+            self.asked = {self.client.subscribe(batch)[1]: batch for batch in batches(list(filters.items()))}
+
+    def _answered(self, client: Client, _: Any, mid: int, reasons: list[Any], properties: Any) -> None:
+        with self.lock:
+            batch, refused = self.asked.pop(mid, []), dict(self.refused)
+            for (topic, qos), reason in zip(batch, reasons, strict=False):
+                refused.update({topic: qos}) if reason.is_failure else refused.pop(topic, None)
+            self.refused, done = refused, batch and not self.asked
+        if done:
+            self.on_answered()
+
+
+def batches(filters: list[Any]) -> list[list[Any]]:
+    return [filters[first : first + MOST_FILTERS] for first in range(0, len(filters), MOST_FILTERS)]
 
 
 class Broker(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -79,24 +124,21 @@ class Broker(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     @contextmanager
     def session(
-        self, topics: Sequence[str] = (), on_message: Callable[[MQTTMessage], None] | None = None
+        self,
+        topics: Sequence[str] = (),
+        on_message: Callable[[MQTTMessage], None] | None = None,
+        optional: Collection[str] = (),
     ) -> Iterator[Client]:
         """For commands: connected and subscribed on entry, or an InputError that says why not."""
         client, answered = self.client(), threading.Event()
+        subscriber = Subscriber(client, answered.set)
         refusals: list[str] = []
 
-        def on_answer(reasons: list[Any], what: str) -> None:
-            refusals.extend(f"{what}: {reason}" for reason in reasons if reason.is_failure)
-            answered.set()
-
         def on_connect(client: Client, _: Any, flags: Any, reason: Any, properties: Any) -> None:
-            if topics and not reason.is_failure:
-                client.subscribe([(topic, 1) for topic in topics])
-            else:
-                on_answer([reason], "connection")
+            refusals.extend([f"connection: {reason}"] * reason.is_failure)
+            subscriber.ask(dict.fromkeys(topics, 1)) if topics and not reason.is_failure else answered.set()
 
         client.on_connect = on_connect
-        client.on_subscribe = lambda _, __, mid, reasons, properties: on_answer(reasons, "subscription")
         client.on_message = lambda _, __, message: on_message and on_message(message)
         try:
             client.connect(*self.address())
@@ -106,6 +148,7 @@ class Broker(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         try:
             if not answered.wait(ANSWER_S):
                 raise InputError(f"{self.url}: no MQTT answer; does it need TLS or a client certificate?")
+            refusals += [f"subscription to {topic}" for topic in subscriber.refused if topic not in optional]
             if refusals:
                 raise InputError(f"{self.url}: the broker refused the {refusals[0]}")
             yield client

@@ -5,11 +5,12 @@ again, so the service works on from memory and neither acknowledges nor publishe
 """
 
 import fcntl
+import json
 import os
 import sqlite3
 import time
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
@@ -218,8 +219,15 @@ class Store:
             self.dequeue(serial)
         return len(oldest)
 
-    def queued(self, after: int, most: int) -> list[tuple[int, str, bytes, bool]]:
-        return self.read("SELECT * FROM outbox WHERE serial > ? ORDER BY serial LIMIT ?", after, most)
+    def queued(self, after: int, most: int, but: Collection[str] = ()) -> list[tuple[int, str, bytes, bool]]:
+        """The outbox's next messages, but for those to some topics."""
+        return self.read(
+            "SELECT * FROM outbox WHERE serial > ? AND topic NOT IN (SELECT value FROM json_each(?)) "
+            "ORDER BY serial LIMIT ?",
+            after,
+            json.dumps(list(but)),
+            most,
+        )
 
     def dequeue(self, serial: int) -> None:
         for row in self.read("SELECT length(payload) FROM outbox WHERE serial = ?", serial):

@@ -113,6 +113,15 @@ def test_a_rebirth_repeats_the_births_before_any_data_and_keeps_bd_seq():
     assert wire.host.bd_seqs == [0, 0]
 
 
+def test_a_rebirth_is_given_whatever_else_the_command_holds():
+    wire = Wire(estimate())
+    wire.tick()
+    metrics = [{"name": "Node Control/Scan Rate", "long_value": 5}, {"name": REBIRTH, "boolean_value": True}]
+    with pytest.raises(Refusal, match="only command"):
+        wire.session.receive(NCMD, Payload(timestamp=1, metrics=metrics).SerializeToString())
+    assert wire.tick() == ["NBIRTH", "DBIRTH"]
+
+
 def test_new_tools_share_births_while_known_ones_go_on():
     wire = Wire(*(estimate(tool=f"T{n}") for n in range(100)))
     wire.tick()

@@ -15,15 +15,13 @@ from edgewear.estimator.estimate import Estimate
 from edgewear.output.files import replacing
 from edgewear_runtime.config import SparkplugSettings
 from edgewear_runtime.errors import Refusal
-from edgewear_runtime.mqtt.broker import Broker
+from edgewear_runtime.mqtt.broker import KEEPALIVE_S, Broker, Pace
 from edgewear_runtime.outlets import Plant
 from edgewear_runtime.outlets.sparkplug.session import MAX_KEPT, Phase, Session
 
 log = logging.getLogger("edgewear")
 
 TICK_S = 0.25  # estimates are fetched this often, so that making one never wakes this thread
-KEEPALIVE_S = 20
-RETRY_S = (0.25, 0.5, 1, 2, 5)
 
 
 class Saved(msgspec.Struct, frozen=True):
@@ -51,7 +49,7 @@ class EdgeNode:
         self.inbox: deque[Estimate | tuple[str, str]] = deque()  # or a pocket that was retired
         self.tried, self.stopping = threading.Event(), threading.Event()
         self.thread = threading.Thread(target=self._run, name="sparkplug", daemon=True)
-        self.failures = 0
+        self.pace, self.warned = Pace(), False
 
     def start(self, plant: Plant) -> None:
         self.plant, latest = plant, plant.latest()
@@ -77,15 +75,16 @@ class EdgeNode:
 
     def _run(self) -> None:
         while not self.stopping.is_set():
+            self.pace.attempt()
             try:
                 self._connect_and_serve()
             except Exception as error:  # this thread must outlive any one connection
-                if not self.failures:
+                if not self.warned:
+                    self.warned = True
                     log.warning("Sparkplug: %s; trying again", error, exc_info=not isinstance(error, OSError))
             self.session.disconnected()
             self.tried.set()
-            self.stopping.wait(RETRY_S[min(self.failures, len(RETRY_S) - 1)])
-            self.failures += 1
+            self.stopping.wait(self.pace.left_s())
             self._fetch()
 
     def _connect_and_serve(self) -> None:
@@ -143,7 +142,7 @@ class EdgeNode:
         for topic, reason in zip(self.session.subscriptions(), reasons, strict=False):
             if reason.is_failure:
                 log.warning("Sparkplug: the broker refused a subscription to %s", topic)
-        self.failures = 0
+        self.pace.failures, self.warned = 0, False
         self.session.subscribed()
 
     def _on_message(self, client: Client, _: Any, message: MQTTMessage) -> None:

@@ -173,10 +173,11 @@ class Session:
 
     def _take_node_command(self, data: bytes) -> None:
         _, writes = read_writes(data)
+        # A rebirth is owed whatever else the message holds.
+        if any(name == REBIRTH and value is True for name, value in writes) and self.phase is Phase.LIVE:
+            self.phase = Phase.BIRTHS_DUE
         if not writes or any(name != REBIRTH or not isinstance(value, bool) for name, value in writes):
             raise Refusal("malformed_command", f"the node's only command is the Boolean {REBIRTH}")
-        if any(value for _, value in writes) and self.phase is Phase.LIVE:
-            self.phase = Phase.BIRTHS_DUE
 
     def _read_device_command(self, machine: str, data: bytes) -> list[events.Event]:
         if not self.settings.commands:
