@@ -51,7 +51,7 @@ def _locally(work: Callable[[Job], Any], jobs: Sequence[Job]) -> Finished:
     done: SimpleQueue[tuple[int, Any] | Exception] = SimpleQueue()
 
     def take(most: int) -> list[int]:
-        taken = []
+        taken: list[int] = []
         with suppress(IndexError):
             while len(taken) < most:
                 taken.append(left.pop())

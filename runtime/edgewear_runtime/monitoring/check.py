@@ -83,7 +83,7 @@ def _broker(config: Config) -> str:
         # It repeats what the broker retains, or else says that the node is offline: neither misleads.
         status = msgspec.json.encode({"state": "offline", "node": config.node})
         with suppress(Empty):
-            status = heard.get(timeout=RETAINED_S).payload or status
+            status = bytes(heard.get(timeout=RETAINED_S).payload) or status
         client.publish(topic, status, qos=1)
         try:
             deadline, echo = time.monotonic() + access.ECHO_S, None

@@ -52,6 +52,7 @@ class Status:
         return not self.access or (self.online and self.access.proven)
 
     def healthy(self) -> bool:
+        health.settle(lambda: not self.proven and not any(self._faults()))
         turning = time.monotonic() < self.looked_at + health.STALE_S
         return turning and self.proven and not any(self._faults())
 
@@ -155,8 +156,7 @@ class Status:
     def _supervise(self, now: float, changed: bool) -> None:
         if changed or now > self.beat_at + health.BEAT_S:
             self.beat_at = now
-            waiting = None if self.proven else "the service waits for its status to come back from the broker"
-            health.beat(self.state_dir, next(self._faults(), waiting))
+            health.beat(self.state_dir, next(self._faults(), None if self.proven else health.WAITING))
             systemd.notify(f"STATUS={' '.join(next(iter(self.current['problems']), 'Online').split())}")
         if not self.announced and (self.online or now > self.started_at + READY_ANYWAY_S):
             self.announced = True
