@@ -36,6 +36,11 @@ TOML
 
 edgewear-runtime --config /etc/edgewear/edgewear.toml --state-dir /var/lib/edgewear --check
 edgewear systemd --install
+# Only Arm needs the copy of onnxruntime that is loaded when cores are offline, but the sandbox must allow it.
+install -D -m 644 /dev/stdin /etc/systemd/system/edgewear.service.d/cores.conf <<'UNIT'
+[Service]
+ExecStartPre=/opt/edgewear/bin/python -c "from edgewear.backends import onnx_runtime as r; r._load_for_one_core()"
+UNIT
 systemctl daemon-reload && systemctl enable --now edgewear
 expect "started" "$(unit ActiveState)" active
 expect "its own user" "$(unit User) $(stat -c %u "/proc/$(unit MainPID)")" "edgewear $(unit UID)"
