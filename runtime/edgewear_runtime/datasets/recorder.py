@@ -115,6 +115,8 @@ class Recorder:
         return all([listed.label(*label) for label in new_labels.items() - standing.items()])  # noqa: C419
 
     def _record(self, listed: PassList, count: Count, step: FoundPass, without: Iterable[str | None]) -> None:
+        if step.values is not None:
+            raise Refusal("no_samples", "the pass has only values, which `edgewear history -o` writes out")
         spoilt = [reason for reason in step.reasons if reason != "inexact_bounds"]
         if spoilt or step.window is None or step.length < FEWEST_SAMPLES:
             raise Refusal("damaged_pass", f"tool {step.tool}: {in_words([*spoilt, 'pass_too_short'][0])}")

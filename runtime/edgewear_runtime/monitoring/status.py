@@ -149,9 +149,7 @@ class Status:
         yield from statefile.problems(self.state_dir)
         for node, names in conflicts.items():
             yield f"Node {node} also serves {', '.join(names[:5])}"
-        for name, station in self.intake.stations.items():
-            if channel := station.assembler.detector.missing:
-                yield f"Frames of {name} lack the channel {channel}"
+        yield from filter(None, (station.problem for station in self.intake.stations.values()))
 
     def _supervise(self, now: float, changed: bool) -> None:
         if changed or now > self.beat_at + health.BEAT_S:

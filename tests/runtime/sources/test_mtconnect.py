@@ -14,7 +14,7 @@ from edgewear.errors import InputError
 from edgewear_runtime.config import load_config
 from edgewear_runtime.errors import Refusal
 from edgewear_runtime.monitoring.check import check
-from edgewear_runtime.monitoring.health import is_healthy
+from edgewear_runtime.monitoring.health import ailment
 from edgewear_runtime.mqtt import topics
 from edgewear_runtime.mqtt.broker import Broker
 from edgewear_runtime.passes.uses import Uses
@@ -147,8 +147,9 @@ def test_one_command_fills_the_page_with_no_broker_bundle_or_config(tmp_path):
         try:
             with agent:
                 wait_until(lambda: page("api/tools").replace(" ", "").count('"pass":3') == 2)
-                wait_until(lambda: is_healthy(tmp_path))
-            wait_until(lambda: not is_healthy(tmp_path) and "cannot be reached" in page("api/tools"))
+                wait_until(lambda: not ailment(tmp_path))
+            wait_until(lambda: "cannot be reached" in (ailment(tmp_path) or ""))
+            assert "cannot be reached" in page("api/tools")
         finally:
             process.terminate()
     with closing(Store(tmp_path)) as store:

@@ -105,6 +105,14 @@ def test_an_event_with_no_tool_means_the_one_in_the_spindle(desk):
     assert [step.tool for _, step in made.steps if isinstance(step, ToolEvent)] == ["7"]
 
 
+def test_a_machine_that_runs_with_no_known_tool_is_a_problem_until_it_has_one(desk):
+    made = desk()
+    made.send(TAGS, {"execution": "ACTIVE", "tool": "UNAVAILABLE"})
+    assert "its tool is unknown" in made.intake.stations["m"].problem
+    made.send(TAGS, {"tool": 3})
+    assert not made.intake.stations["m"].problem
+
+
 def test_a_whole_pass_is_one_event_and_tags_then_make_none(desk):
     made = desk()
     whole = {
