@@ -32,7 +32,7 @@ class Estimate(msgspec.Struct, kw_only=True, rename={"number": "pass"}):
     quality: Quality = "good"
     reasons: tuple[str, ...] = ()
     model: str = ""
-    simulated: bool = False  # the model was trained on simulated tools
+    simulated: bool = False  # the model was trained on simulated tools; with none, this tool is one
     basis: Basis = "model"  # what the advice rests on
     note: str | None = None  # a plain sentence or two on why it rests on that
     load_rise: float | None = None  # since the tool was new, like cut with like: 0.23 is 23%

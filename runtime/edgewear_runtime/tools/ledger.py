@@ -46,6 +46,7 @@ class Entry(msgspec.Struct, omit_defaults=True):
     cut: Cut | None = None
     sensing_id: str = ""
     per_part: int | None = None
+    simulated: bool = False  # as the last pass said of itself
     state: bytes = b""  # the estimator's
     estimate: Estimate | None = None
 

@@ -43,7 +43,7 @@ class Tool:
         about = revision.about
         if isinstance(step, FoundPass):
             about.cut, about.sensing_id = self._measured(step)
-            about.per_part, notice = step.per_part, None
+            about.per_part, about.simulated, notice = step.per_part, step.start.simulated, None
         else:
             notice = ledger.notice(step.event, revision)
         last, estimator = revision.before, self.model.estimator
@@ -108,6 +108,7 @@ class Tool:
         same_life = before is not None and before.count.life == count.life
         state = decode_life(before.state) if before and same_life else estimator.new_life(False)
         entry.per_part = entry.per_part or (before.per_part if before else None)
+        entry.simulated = before.simulated if before and entry.cause != "pass" else entry.simulated
         if entry.undone_by or entry.cause == "retirement":
             estimate = msgspec.structs.replace(before.estimate) if before and before.estimate else None
             estimate = estimate or self._named(estimator.standing(state), entry)
@@ -131,6 +132,7 @@ class Tool:
     def _named(self, estimate: Estimate, entry: Entry) -> Estimate:
         if entry.per_part and estimate.passes_left is not None:
             estimate.parts_left = estimate.passes_left // entry.per_part
+        estimate.simulated |= entry.simulated and not estimate.model
         estimate.machine, estimate.tool = self.journal.machine, self.journal.tool
         estimate.life, estimate.time = max(entry.count.life, 1), entry.time
         return estimate
