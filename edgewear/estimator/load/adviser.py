@@ -53,7 +53,8 @@ def finished(life: LifeState, ended: str | None) -> FinishedLife | None:
     if work.trend.renewed_at:
         return None
     advised = "replace" in (work.advised, life.state)
-    return FinishedLife(work.last, work.before, ended, life.age.known, advised, work.trend.starts())
+    starts, per_part = work.trend.starts(), work.passes_a_part(life.age)
+    return FinishedLife(work.last, work.before, ended, life.age.known, advised, starts, per_part)
 
 
 class Adviser:
@@ -133,7 +134,8 @@ class Adviser:
             estimate.basis, estimate.passes_left = outlook.basis, _whole(outlook.left)
             estimate.passes_left_low = _whole(outlook.due) if age.known else None
             estimate.life_used = round(age.cuts / (age.cuts + outlook.left or 1), 4)
-            estimate.parts_left = work.per_part and estimate.passes_left // work.per_part
+            if per_part := work.passes_a_part(age):
+                estimate.parts_left = int(estimate.passes_left / per_part)
             notes.insert(0, outlook.note)
         elif self.plan.parts or self.plan.minutes:
             notes.append("The planned life cannot be followed until parts or cutting time are known.")
@@ -190,17 +192,19 @@ class Adviser:
         return learn(self.lives, self.risk)
 
     def _planned(self, life: LifeState) -> Outlook | None:
+        """Until this tool has shown how long a pass or a part takes, the one before it tells."""
         plan, work, cuts = self.plan, life.work, life.age.cuts
+        before = self.lives[-1] if self.lives else FinishedLife(Point(1), Point(), None)
+        per_part = work.passes_a_part(life.age) or before.per_part
+        pass_s = work.seconds / work.timed if work.timed else (before.last.seconds or 0) / before.last.passes
         ways = []
         if plan.passes:
             ways.append((plan.passes - cuts, f"{plan.passes:g} passes"))
-        if plan.parts and (parts := work.parts_cut(life.age)) is not None:
-            per_part = work.per_part or cuts / parts
-            begun = 0 if work.part is not None else cuts % per_part
-            ways.append(((plan.parts - parts) * per_part - begun, f"{plan.parts:g} parts"))
-        if plan.minutes and work.seconds:
-            left = (60 * plan.minutes - work.seconds) * work.timed / work.seconds
-            ways.append((left, f"{plan.minutes:g} minutes of cutting"))
+        if plan.parts and per_part:
+            done = cuts if work.part is None else work.parts * per_part
+            ways.append((plan.parts * per_part - done, f"{plan.parts:g} parts"))
+        if plan.minutes and pass_s:
+            ways.append(((60 * plan.minutes - work.seconds) / pass_s, f"{plan.minutes:g} minutes of cutting"))
         if not ways:
             return None
         left, words = min(ways)

@@ -38,6 +38,7 @@ class FinishedLife(msgspec.Struct, frozen=True):
     from_new: bool = True  # False where it was first seen in mid-life
     advised: bool = False  # `replace` was showing
     starts: dict[str, dict[str, Signal]] = {}
+    per_part: float | None = None  # passes
 
     @property
     def wore_out(self) -> bool:
@@ -76,6 +77,15 @@ class Lifespan:
     lives: int
 
     def passes_to(self, reading: float, now: Point) -> float:
+        """A young tool's load says little about its end, so then a usual life's length counts for more."""
+        left = self._passes_to(reading, now)
+        if not (self.gauge.load and left):
+            return left
+        usual = self.passes * math.exp(reading - self.usual)
+        used = min(now.passes / min(now.passes + left, usual), 1)
+        return used * left + (1 - used) * max(usual - now.passes, 0.0)
+
+    def _passes_to(self, reading: float, now: Point) -> float:
         """The load is taken to rise as earlier tools' did, and more as this one's does as it ages."""
         passes, rise = max(now.passes, 1), max(now.rise or 0.0, 0.0)
         own = min(passes / self.passes, 1) / 2

@@ -77,6 +77,9 @@ class Work(msgspec.Struct):
     def parts_cut(self, age: Age) -> int | None:
         return self.parts if self.part is not None else self.per_part and age.cuts // self.per_part
 
+    def passes_a_part(self, age: Age) -> float | None:
+        return self.per_part or (age.cuts / self.parts if self.parts else None)
+
     def show(self, estimate: Estimate, age: Age) -> Estimate:
         """Add the counts, the load and its alarm to an estimate that has its advice."""
         rise, left = self.trend.rise, estimate.passes_left

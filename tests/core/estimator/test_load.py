@@ -117,6 +117,12 @@ def test_a_planned_life(plan):
     assert said[14].life_used == 0.5 and "planned life" in said[14].note
 
 
+@pytest.mark.parametrize("plan", [Plan(parts=10), Plan(minutes=10)])
+def test_a_plan_holds_before_the_first_pass(plan):
+    adviser = Adviser([finished(play([cut(40, per_part=3)] * 12)[1], "scheduled")], plan)
+    assert adviser.after_replacement(adviser.new_life()).passes_left == 30
+
+
 def test_lives_ended_on_schedule_give_the_habit():
     said, _ = play(wearing(40), Adviser(lives([30, 30, 31], "scheduled")))
     assert replace_at(said) == 30 and said[10].basis == "count" and "habit" in said[10].note

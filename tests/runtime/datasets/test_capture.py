@@ -3,6 +3,7 @@
 import csv
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -137,12 +138,17 @@ def test_the_same_part_again_and_again_adds_no_sensor_driven_wear(
     estimator, inputs = serving.models.of("mill", "54").estimator, []
     network = estimator.run
     estimator.run = lambda batch: inputs.append(batch[0]) or network(batch)
+
+    def of_54(count):
+        found = [each for each in listener.estimates if (each["tool"], each["cause"]) == ("54", "pass")]
+        return len(found) >= count and found
+
     with rig.running(serving):
         mill = rig.Mill(listener.client, part.channels, binary=True)
         mill.event("tool_replaced", tool="54")
         for played in range(1, 9):
             mill.frame(part.samples.astype("f4"))
-            served = listener.passes(played * len(cuts))
+            served = rig.wait_until(partial(of_54, played * len(cuts)))
     wear = np.array([e["wear_um"] for e in served]).reshape(8, len(cuts))
     # The network sees each cut exactly as in the first part, but for its age: only that can move its reading.
     inputs, encoder = np.reshape(inputs, (8, len(cuts), -1)), estimator.spec.encoder
