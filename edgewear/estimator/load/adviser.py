@@ -21,6 +21,7 @@ from edgewear.sensing import Cut
 RISK = 0.1
 WARN_SHARE = 0.8  # of the way to `replace`
 HOLD_SHARE = 0.9  # of its threshold: a state stays until the load has eased so far
+FAR_ABOVE = math.log(1.15)  # the greatest rise at the end of an earlier life
 LEAST_UM, MOST_LIMITS = 2, 3  # a measurement outside these is more likely a slip
 
 WHY_BLIND: dict[Blind, str] = {
@@ -44,7 +45,7 @@ class Outlook(NamedTuple):
     left: float  # until a usual tool's end
     basis: Basis
     note: str
-    outlasted: bool = False  # it has run longer than every earlier tool
+    unusual: bool = False  # it has gone further than every earlier tool
 
 
 def finished(life: LifeState, ended: str | None) -> FinishedLife | None:
@@ -159,11 +160,20 @@ class Adviser:
         if share >= (HOLD_SHARE if held == "replace" else 1):
             return "replace"
         near = share >= WARN_SHARE * (HOLD_SHARE if held == "warning" else 1)
-        return "warning" if near or outlook.outlasted else "ok"
+        return "warning" if near or outlook.unusual else "ok"
 
     def _outlook(self, life: LifeState) -> Outlook | None:
-        """A plan takes the place of a habit, but not of what worn tools have shown."""
+        """A count goes on whatever the load does, so a load that no earlier tool came near is a warning."""
         now = life.work.point(life.age)
+        outlook = self._life_left(life, now)
+        rises = [each.last.rise for each in self.lives if each.from_new and each.last.rise is not None]
+        if outlook and outlook.basis == "count" and rises and (now.rise or 0) > max(0, *rises) + FAR_ABOVE:
+            note = f"{outlook.note} Its load has risen well past that of any earlier tool."
+            return outlook._replace(note=note, unusual=True)
+        return outlook
+
+    def _life_left(self, life: LifeState, now: Point) -> Outlook | None:
+        """A plan takes the place of a habit, but not of what worn tools have shown."""
         planned = self._planned(life)
         if not self._spans:
             return planned or self._habit(now)
@@ -177,8 +187,8 @@ class Adviser:
         else:
             note = f"Learnt from the load and the length of {lives}."
         learnt = Outlook(
-            span.passes_to(span.due, now),
-            span.passes_to(span.usual, now),
+            due := span.passes_to(span.due, now),
+            max(span.passes_to(span.usual, now), due),
             "load" if span.gauge.load else "count",
             note,
             now.passes > span.longest,

@@ -128,6 +128,11 @@ def test_lives_ended_on_schedule_give_the_habit():
     assert replace_at(said) == 30 and said[10].basis == "count" and "habit" in said[10].note
 
 
+def test_a_load_far_past_those_of_the_habit_is_a_warning():
+    last = play(wearing(15, rise=0.7), Adviser(lives([30, 30, 31], "scheduled")))[0][-1]
+    assert (last.state, last.alarm, last.passes_left) == ("warning", None, 15) and "well past" in last.note
+
+
 def test_the_load_tells_a_short_life_from_a_long_one():
     adviser = Adviser(lives([40, 55, 47, 62, 44, 51]))
     for passes in (30, 50, 80):
