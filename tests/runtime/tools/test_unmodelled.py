@@ -10,6 +10,9 @@ import numpy as np
 import pytest
 
 import rig
+from edgewear.bundle import load_bundle
+from edgewear.dataset import load_dataset
+from edgewear.predict import predict
 from edgewear_runtime.config import Machine, Passes, Pocket
 from edgewear_runtime.events import Event
 from edgewear_runtime.passes.steps import FoundPass, ToolEvent
@@ -96,6 +99,22 @@ def test_waveforms_need_no_bundle_and_one_can_take_over(play, recordings, bundle
     assert (then[-1].number, then[-1].basis, then[-1].alarm) == (18, "model", None) and then[-1].wear_um
     assert then[-1].load_rise > said[-1].load_rise
     assert play(recordings[18])[-1].number == 19
+
+
+def test_a_model_of_a_table_reads_values_as_predict_does(play, edgewear, tmp_path):
+    (tmp_path / "dataset.toml").write_text("values = ['spindle_load']\n")
+    rows = [
+        f"t{n},{i},{30 + 15 * (load - 40)},{load}" for n in (9, 12, 16) for i, load in enumerate(life(n), 1)
+    ]
+    (tmp_path / "passes.csv").write_text("\n".join(["tool,pass,wear_um,spindle_load", *rows]))
+    edgewear("train", tmp_path, "-o", tmp_path / "model")
+    edgewear("export", tmp_path / "model", "-o", bundle := str(tmp_path / "bundle"))
+    offline = predict(load_bundle(bundle), load_dataset(tmp_path).only(["t12"]))
+    _, *served, waveform = play(WORN, *life(12), np.ones((7, 100)), bundle=bundle)
+    assert [(e.wear_um, e.load_rise, e.state) for e in served] == [
+        (e.wear_um, e.load_rise, e.state) for e in offline
+    ]
+    assert served[-1].cutting_s == 120 and "wrong_channels" in waveform.reasons
 
 
 def test_a_service_with_no_bundle_advises_on_pass_events(mosquitto, listener, tmp_path):
