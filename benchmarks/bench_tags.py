@@ -20,10 +20,10 @@ from xml.etree import ElementTree
 import psutil
 
 import rig
-from bench_service import PATIENT_BROKER, child, cpu_s
 from edgewear_runtime.mqtt import topics
 from edgewear_runtime.mqtt.broker import Broker
 from mtconnect_agent import Agent
+from plant import PATIENT_BROKER, child, cpu_s
 from timing import Row
 
 MACHINES, RATE_HZ, TICKS, USE = 500, 10, 120, 200

@@ -100,6 +100,7 @@ def _serve(read_config: Callable[[], "Config"]) -> None:
     logging.getLogger("edgewear").setLevel(logging.INFO)
     config = read_config()
 
+    from edgewear_runtime import memory
     from edgewear_runtime.service import Service
 
     service = Service(config, read_config)
@@ -117,4 +118,5 @@ def _serve(read_config: Callable[[], "Config"]) -> None:
     ):
         signal.signal(number, lambda *_, act=act: act())  # type: ignore[misc]
     gc.freeze()  # a full collection over the libraries' objects would stall a pass for 50 ms
+    memory.start_lean()
     service.run()

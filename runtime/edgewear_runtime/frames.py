@@ -1,11 +1,12 @@
 """Frames of samples, as JSON or binary. docs/mqtt.md gives both layouts."""
 
 import math
+import re
 import struct
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Annotated, Any
+from typing import Annotated, Any, Generic, TypeVar
 
 import msgspec
 import numpy as np
@@ -15,8 +16,10 @@ from edgewear_runtime.events import NOT_JSON, Sample
 
 MAGIC, VERSION = b"EWF", 1
 HEADER = struct.Struct("<3sBHBBQd")  # magic, version, header bytes, type, channels, first sample, rate
-TYPES = {1: "<f4", 2: "<i2"}
+TYPES: dict[int, np.dtype] = {1: np.dtype("<f4"), 2: np.dtype("<i2")}
 MOST_CHANNELS = 255
+PIECE_BYTES = 1 << 18  # of JSON; as Python's numbers it takes up to 30 times as much
+MOST_KEYS = 100_000
 MALFORMED = (
     ValueError,
     TypeError,
@@ -26,6 +29,8 @@ MALFORMED = (
     struct.error,
     msgspec.MsgspecError,
 )
+COMMA = re.compile(b",")
+Row = TypeVar("Row")
 
 
 @dataclass(slots=True)
@@ -42,14 +47,16 @@ class Frame:
         return self.first_sample + self.samples.shape[1]
 
 
-class JsonFrame(msgspec.Struct, omit_defaults=True):
+class JsonFrame(msgspec.Struct, Generic[Row], omit_defaults=True):
     first_sample: Sample
-    channels: dict[Annotated[str, msgspec.Meta(max_length=256)], list[float | None]]
+    channels: dict[Annotated[str, msgspec.Meta(max_length=256)], Row]
     rate_hz: Annotated[float, msgspec.Meta(gt=0)] | None = None
     stream: Annotated[str, msgspec.Meta(max_length=256)] | int | None = None
 
 
-_json_frame = msgspec.json.Decoder(JsonFrame)
+_numbers = msgspec.json.Decoder(list[float | None])
+_small_frame = msgspec.json.Decoder(JsonFrame[list[float | None]])
+_large_frame = msgspec.json.Decoder(JsonFrame[msgspec.Raw])
 
 
 def decode(payload: bytes) -> Frame:
@@ -64,16 +71,25 @@ def parse_json(payload: bytes, decoder: msgspec.json.Decoder) -> Any:
     try:
         return decoder.decode(payload)
     except msgspec.DecodeError:
-        return decoder.decode(NOT_JSON.sub(b"null", payload))
+        return decoder.decode(
+            b",".join(NOT_JSON.sub(b"null", b",%b," % piece)[1:-1] for piece in _pieces(payload))
+        )
+
+
+def _pieces(text: bytes | memoryview) -> Iterator[bytes | memoryview]:
+    """Cut at commas, which are left out."""
+    start = 0
+    while comma := COMMA.search(text, start + PIECE_BYTES):
+        yield text[start : comma.start()]
+        start = comma.end()
+    yield text[start:]
 
 
 def stack(rows: Collection[list[float | None]]) -> np.ndarray:
     """Lists of numbers as a float32 array, with NaN for null."""
-    lengths = {len(row) for row in rows}
-    if len(lengths) != 1 or 0 in lengths or len(rows) > MOST_CHANNELS:
-        raise ValueError(f"a frame needs 1 to {MOST_CHANNELS} channels, of one length and not empty")
+    length = _common_length([len(row) for row in rows])
     try:  # several times as fast as np.array
-        pack = struct.Struct(f"{lengths.pop()}f").pack
+        pack = struct.Struct(f"{length}f").pack
         return np.frombuffer(b"".join([pack(*row) for row in rows]), np.float32).reshape(len(rows), -1)
     except (struct.error, OverflowError):
         with np.errstate(over="ignore"):
@@ -81,11 +97,36 @@ def stack(rows: Collection[list[float | None]]) -> np.ndarray:
 
 
 def _decode_json(payload: bytes) -> Frame:
-    frame = parse_json(payload, _json_frame)
+    if len(payload) <= 4 * PIECE_BYTES:
+        frame = parse_json(payload, _small_frame)
+        samples = stack(frame.channels.values())
+    elif payload.count(b":") > MOST_KEYS:
+        raise ValueError(f"a frame may have {MOST_KEYS:,} keys")
+    else:
+        frame = parse_json(payload, _large_frame)
+        samples = _stack_in_pieces(frame.channels.values())
     stream = None if frame.stream is None else str(frame.stream)
-    return Frame(
-        frame.first_sample, tuple(frame.channels), stack(frame.channels.values()), frame.rate_hz, stream
-    )
+    return Frame(frame.first_sample, tuple(frame.channels), samples, frame.rate_hz, stream)
+
+
+def _stack_in_pieces(rows: Collection[msgspec.Raw]) -> np.ndarray:
+    """As `stack`, from lists that are still text."""
+    texts = [memoryview(row) for row in rows]
+    if any(text[:1] != b"[" for text in texts):
+        raise ValueError("each channel must be a list of numbers")
+    lengths = [sum(bytes(piece).count(b",") + 1 for piece in _pieces(text)) for text in texts]
+    samples = np.empty((len(texts), _common_length(lengths)), np.float32)
+    for row, text in zip(samples, texts, strict=True):
+        np.concatenate(
+            [stack([_numbers.decode(b"[%b]" % piece)])[0] for piece in _pieces(text[1:-1])], out=row
+        )
+    return samples
+
+
+def _common_length(lengths: list[int]) -> int:
+    if len(set(lengths)) != 1 or not lengths[0] or len(lengths) > MOST_CHANNELS:
+        raise ValueError(f"a frame needs 1 to {MOST_CHANNELS} channels, of one length and not empty")
+    return lengths[0]
 
 
 def _decode_binary(payload: bytes) -> Frame:
@@ -95,14 +136,19 @@ def _decode_binary(payload: bytes) -> Frame:
     if first_sample >> 62 or not 0 <= rate_hz < math.inf or size >= len(payload):
         raise ValueError("the frame's first sample, rate or header size is out of range")
     scales, channels, stream = _layout(bytes(payload[HEADER.size : size]), count)
-    samples = np.frombuffer(payload, TYPES[kind], offset=size).reshape(count, -1)
+    length, rest = divmod(len(payload) - size, count * TYPES[kind].itemsize)
+    if rest:
+        raise ValueError(f"the frame's {len(payload) - size} bytes of samples do not fill {count} channels")
+    samples: np.ndarray = np.ndarray((count, length), TYPES[kind], payload, size)
     if scales is not None:
         with np.errstate(all="ignore"):
             samples = samples * scales
-    return Frame(first_sample, channels, samples.astype(np.float32, copy=False), rate_hz or None, stream)
+    elif kind != 1:
+        samples = samples.astype(np.float32)
+    return Frame(first_sample, channels, samples, rate_hz or None, stream)
 
 
-@lru_cache(128)
+@lru_cache(1024)
 def _layout(tail: bytes, count: int) -> tuple[np.ndarray | None, tuple[str, ...], str | None]:
     """The part of the header that a stream repeats in every frame. No scales if all are 1."""
     scales = np.frombuffer(tail, "<f4", count)[:, None]

@@ -99,9 +99,9 @@ class Broker(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             pass
         raise InputError(f"broker {self.url!r} is not of the form mqtt://HOST:PORT or mqtts://HOST:PORT")
 
-    def client(self, client_id: str = "", **options: Any) -> Client:
+    def client(self, client_id: str = "", kind: type[Client] = Client, **options: Any) -> Client:
         """A client with this broker's credentials, not yet connected."""
-        client = Client(CallbackAPIVersion.VERSION2, client_id, **options)
+        client = kind(CallbackAPIVersion.VERSION2, client_id, **options)
         client.on_socket_open = _send_at_once
         if self.username:
             password = self.password_file and _secret(self.password_file).read_text("utf-8-sig", "replace")

@@ -12,6 +12,7 @@ from paho.mqtt.client import Client, MQTTMessage
 
 from edgewear_runtime.mqtt.broker import KEEPALIVE_S, Broker, Pace, Subscriber, batches
 from edgewear_runtime.mqtt.publisher import Publisher, Sender
+from edgewear_runtime.mqtt.receiver import Receiver
 
 RETRY_S = 5.0  # for subscriptions that the broker refused
 log = logging.getLogger("edgewear")
@@ -46,7 +47,7 @@ class Link:
         self.trouble: str | None = "not yet connected"
         self.receipts: deque[Receipt] = deque()
         self.thread: threading.Thread | None = None
-        self.client = client = broker.client(client_id, clean_session=False, manual_ack=True)
+        self.client = client = broker.client(client_id, Receiver, clean_session=False, manual_ack=True)
         self.subscriber, self.retry_at, self.pace = Subscriber(client, self._subscribed), 0.0, Pace()
         self.sender = Sender(client, on_change)
         self.publisher: Publisher | None = None  # for those whose messages must not be swallowed

@@ -16,6 +16,7 @@ from edgewear_runtime.passes.take import SLACK, Take
 from edgewear_runtime.passes.timeline import Progress, Timeline
 
 MOST_WAITING = 10_000
+UNSEEN_BYTES = 1 << 18  # of frames that may gather between calls of `ready`, each of which has its cost
 Step = FoundPass | ToolEvent | Refusal
 
 
@@ -31,6 +32,7 @@ class Assembler:
         self.take: Take | None = None  # of the open pass
         self.changed = False  # since `progress` was last called
         self.listening, self.events_kept = False, True  # since the last frame
+        self.look_at_bytes = 0
         self.budget_bytes, self.opened_at = limits.history_mb * 1e6, now
         for mark in state.held + state.waiting:
             mark.since, mark.reached = now, None
@@ -39,6 +41,12 @@ class Assembler:
     @property
     def stream(self) -> Stream:
         return self.door.stream
+
+    @property
+    def has_news(self) -> bool:
+        """Whether `ready` should be called now. It must also be called every second or so."""
+        state, piled_up = self.state, self.door.stream.history_bytes > self.look_at_bytes
+        return bool(piled_up or self.changed or state.waiting or state.held or self.detector.active)
 
     def progress(self) -> Progress:
         self.state.stream, self.changed = self.stream.name, False
@@ -83,6 +91,7 @@ class Assembler:
         if self.take and self.door.stream.newest > self.take.due:
             self.take.follow(self.door.stream)
         self._keep_within_limits(now)
+        self.look_at_bytes = self.door.stream.history_bytes + UNSEEN_BYTES
         steps, self.steps = self.steps, []
         return steps
 

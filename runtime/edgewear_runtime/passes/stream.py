@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Literal
 
 from edgewear_runtime.frames import Frame
@@ -10,6 +11,7 @@ Span = tuple[int, int]  # [start, stop) on the counter
 REORDER_FRAMES = 256  # how far a frame may be overtaken
 FRAME_OVERHEAD = 600  # bytes of Python objects around a frame's samples
 MOST_GAPS = 1024
+LARGE_FRAME_BYTES = 1 << 20
 
 
 class Stream:
@@ -86,23 +88,48 @@ class Stream:
         self.kept = self.kept_bytes = 0
 
     def trim(self, budget_bytes: float, keep_from: float) -> None:
-        """Forget the oldest unprotected frames past the budget, but none from `keep_from` on."""
-        while self.history_bytes > budget_bytes and self.kept < len(self.frames) - 1:
-            frame = self.frames[self.kept]
+        """Forget the oldest unprotected samples past the budget, but none from `keep_from` on."""
+        frames = self.frames
+        while self.history_bytes > budget_bytes and self.kept < len(frames):
+            frame = frames[self.kept]
             first, stop, size = frame.first_sample, frame.stop, frame.samples.nbytes + FRAME_OVERHEAD
-            if stop > keep_from:
+            protected = False
+            for span in self.protected:
+                protected = protected or (first < span[1] and span[0] < stop)
+            if stop > keep_from or frame is frames[-1]:
+                if size > LARGE_FRAME_BYTES and not protected:
+                    self._shorten(frame, budget_bytes, keep_from)
                 return
             self.history_bytes -= size
-            for span in self.protected:
-                if first < span[1] and span[0] < stop:
-                    self.kept += 1
-                    self.kept_bytes += size
-                    break
+            if protected:
+                self.kept += 1
+                self.kept_bytes += size
             else:
-                del self.frames[self.kept], self.starts[self.kept]
-                self.forgotten[first] = _fingerprint(frame)
-                if len(self.forgotten) > REORDER_FRAMES:
-                    del self.forgotten[next(iter(self.forgotten))]
+                del frames[self.kept], self.starts[self.kept]
+                self._remember(frame)
+
+    def _shorten(self, frame: Frame, budget_bytes: float, keep_from: float) -> None:
+        """Keep only the end of the oldest frame, if that frees at least half of it."""
+        channels, length = frame.samples.shape
+        cut = int(
+            min(
+                (self.history_bytes - budget_bytes) / (4 * channels),
+                keep_from - frame.first_sample,
+                length - 1,
+            )
+        )
+        if cut > length // 2:
+            self._remember(frame)
+            self.frames[self.kept] = replace(
+                frame, first_sample=frame.first_sample + cut, samples=frame.samples[:, cut:].copy()
+            )
+            self.starts[self.kept] += cut
+            self.history_bytes -= 4 * channels * cut
+
+    def _remember(self, frame: Frame) -> None:
+        self.forgotten[frame.first_sample] = _fingerprint(frame)
+        if len(self.forgotten) > REORDER_FRAMES:
+            del self.forgotten[next(iter(self.forgotten))]
 
     def _insert(self, index: int, frame: Frame) -> None:
         self.frames.insert(index, frame)
@@ -146,4 +173,4 @@ class Stream:
 def _fingerprint(frame: Frame) -> int:
     """From a few samples of each channel, since hashing all would cost more than receiving them."""
     length = frame.samples.shape[1]
-    return hash(frame.samples[:, :: length // 16 + 1].tobytes()) + length
+    return hash(frame.samples[:, :: length // 4 + 1].tobytes()) + length

@@ -19,6 +19,7 @@ from edgewear_runtime.frames import Frame
 from edgewear_runtime.sources import mapper, tags
 
 JUMP_S = 10.0  # timestamps that are further out of step than this are a clock jump, not lost frames
+MOST_VALUES = 4_000_000  # in a gateway's own JSON, which is read whole
 MOST_PARTIAL = 256  # frames that still lack a channel
 Units = tuple[tuple[str, str], ...]  # a channel and its unit
 _any_json = msgspec.json.Decoder()
@@ -106,6 +107,8 @@ class Gateway:
             if shape.counter_at is not None:
                 counter = int(np.frombuffer(payload, self._type(shape.counter_type), 1, shape.counter_at)[0])
         else:
+            if len(payload) > MOST_VALUES and sum(map(payload.count, b",[{")) > MOST_VALUES:
+                raise Refusal("message_too_large", f"a JSON document may hold {MOST_VALUES:,} values")
             with _reading("the message", payload, "must be JSON"):
                 document = frames.parse_json(payload, _any_json)
             with _at(document, shape.data) as data:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import msgspec
 from paho.mqtt.client import MQTTMessage
 
-from edgewear_runtime import events
+from edgewear_runtime import events, memory
 from edgewear_runtime.config import Config
 from edgewear_runtime.errors import Refusal
 from edgewear_runtime.events import Event, Notice
@@ -33,7 +33,7 @@ from edgewear_runtime.sources.station import Station
 from edgewear_runtime.state.identity import instance_of
 from edgewear_runtime.state.store import Store
 
-TICK_S, BUSY_TICK_S = 1.0, 0.1
+TICK_S, BUSY_TICK_S, TRIM_S = 1.0, 0.1, 2.0
 MOST_TOPIC = 1024  # characters; what is longer fits no pattern
 
 
@@ -57,7 +57,7 @@ class Intake:
         self.turned_away: Counter[str] = Counter()  # refusals on the network thread, by kind
         self.route = lru_cache(4096)(partial(find_route, config, follows=follows))
         self.shared = shared_routes(config)
-        self.next_tick = self.next_busy_tick = self.next_sweep = 0.0
+        self.next_tick = self.next_busy_tick = self.next_trim = self.next_sweep = 0.0
 
         self.instance = instance_of(store, config.node)
         self.link = self._open_link(config.broker, follows) if config.broker else None
@@ -115,7 +115,7 @@ class Intake:
             yield self.feed_refusals.popleft()
         while messages := self.inbox.turn():
             for message in messages:
-                yield from self._take(message, message is messages[-1])
+                yield from self._take(message)
             now = time.monotonic()
             if self.touched or self.unsigned or now >= self.next_busy_tick:
                 break
@@ -125,6 +125,9 @@ class Intake:
             for name in list(self.stations if everyone else self.inbox.eager):
                 if name not in self.inbox.queues:  # or its samples may be there already
                     yield from self._advance(name, now, now)
+        if now >= self.next_trim:
+            self.next_trim = now + TRIM_S
+            memory.give_back()
         if now >= self.next_sweep:
             self.next_sweep = now + 60
             self.store.forget_events(self.config.limits.event_id_days * 86_400)
@@ -176,7 +179,7 @@ class Intake:
                 receipt.sign()
                 self.inbox.wake()
 
-    def _take(self, message: Message, last: bool) -> Iterator[Arrival]:
+    def _take(self, message: Message) -> Iterator[Arrival]:
         name, kind, _, channel = message.route
         if kind == "mtconnect":
             yield from self._take_document(message)
@@ -205,8 +208,8 @@ class Intake:
                 done = None
         except Refusal as refusal:
             yield Arrival(name, refusal, event)
-        # Frames that nothing waits for, and loads, need only be looked at once a turn.
-        if (known := self.stations.get(name)) and (known.has_news or (last and kind != "tags")):
+        # Frames that nothing waits for, and loads, need only be looked at now and then.
+        if (known := self.stations.get(name)) and known.has_news:
             yield from self._advance(name, now, message.arrived)
         if done:
             self.unsigned.append(done)

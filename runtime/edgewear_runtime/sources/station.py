@@ -80,9 +80,7 @@ class Station:
     @property
     def has_news(self) -> bool:
         """Whether `steps` may have something to give, or `save` something pressing."""
-        assembler = self.assembler
-        waits = assembler.state.pending or assembler.detector.active or assembler.changed
-        return bool(self.found or self.notices or self.controller.pressing or waits)
+        return bool(self.assembler.has_news or self.found or self.notices or self.controller.pressing)
 
     @property
     def problem(self) -> str | None:
