@@ -274,9 +274,10 @@ def test_a_slip_in_a_tools_name_is_pointed_out_and_can_be_retired(service, mosqu
         assert "no tool T99" in tool("retired", "T99", fails=True)
         assert [e.tool for e in serving.latest()] == ["T9"]
     with rig.listening(mosquitto.url) as later, rig.running(service()) as serving:
+        rig.wait_until(lambda: later.estimates)
         assert {e["tool"] for e in later.estimates} == {"T9"} == {e.tool for e in serving.latest()}
         tool("undo", "T99")
-        assert {e.tool for e in serving.latest()} == {"T9", "T99"}
+        rig.wait_until(lambda: {e.tool for e in serving.latest()} == {"T9", "T99"})
 
 
 def test_a_cloned_state_folder_has_a_session_of_its_own(service, listener, simulated, recordings, tmp_path):
@@ -310,7 +311,8 @@ def test_a_state_that_is_damaged_or_deleted_is_named_and_the_service_goes_on(
             listener.status(lambda status: "state.db vanished" in str(status["problems"]))
     if fault == "damaged":
         content = file.read_bytes()
-        file.write_bytes(content[:-4096] + bytes(4096))
+        page = content.rindex(b"sensing_id") // 4096 * 4096  # holds a step of the tool
+        file.write_bytes(content[:page] + bytes(4096) + content[page + 4096 :])
     assert fault in CliRunner().invoke(main, check).stderr
     with rig.running(service()) as serving:
         mill.cut(recordings[6])
