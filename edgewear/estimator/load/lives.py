@@ -15,7 +15,7 @@ import msgspec
 import numpy as np
 
 from edgewear.estimator.encoders.start import START_PASSES
-from edgewear.estimator.load.trend import Signal
+from edgewear.estimator.load.trend import Trace
 from edgewear.estimator.load.work import Point
 
 MOST_LIVES = 30  # the newest, so that the advice follows a change of tool or material
@@ -37,7 +37,7 @@ class FinishedLife(msgspec.Struct, frozen=True):
     ended: str | None  # worn, broken, scheduled, or None where nobody said
     from_new: bool = True  # False where it was first seen in mid-life
     advised: bool = False  # `replace` was showing
-    starts: dict[str, dict[str, Signal]] = {}
+    starts: dict[str, dict[str, Trace]] = {}
     per_part: float | None = None  # passes
 
     @property

@@ -41,7 +41,7 @@ def _within(step: float, most: float) -> float:
     return min(max(step, -most), most)
 
 
-class Signal(msgspec.Struct, array_like=True):
+class Trace(msgspec.Struct, array_like=True):
     start: float
     level: float  # smoothed
     usual: float  # of the last few passes that raised no alarm
@@ -49,12 +49,12 @@ class Signal(msgspec.Struct, array_like=True):
     noise: float  # the usual change from one pass to the next
 
     @classmethod
-    def starting(cls, first: list[float]) -> "Signal":
+    def starting(cls, first: list[float]) -> "Trace":
         low, start, high = sorted(first)
         return cls(start, start, first[-1], first[-1], 2 * min(start - low, high - start))
 
-    def as_new(self) -> "Signal":
-        return Signal(self.start, self.start, self.start, self.start, self.noise)
+    def as_new(self) -> "Trace":
+        return Trace(self.start, self.start, self.start, self.start, self.noise)
 
     def shows_cut(self, name: str) -> bool:
         """A light load that falls is the friction of a spindle that is warming up."""
@@ -73,7 +73,7 @@ class Signal(msgspec.Struct, array_like=True):
         return 1 if level > nearest else -1
 
 
-def verdict(signals: Mapping[str, Signal], levels: Loads, leap: float) -> Alarm | None:
+def verdict(signals: Mapping[str, Trace], levels: Loads, leap: float) -> Alarm | None:
     """A drive's own report stands alone. One sensor may fail, so it takes half of those."""
     leaps = {name: signal.leapt(name, levels[name], leap) for name, signal in signals.items()}
     sensors = [way for name, way in leaps.items() if not in_percent(name) and signals[name].shows_cut(name)]
@@ -91,7 +91,7 @@ class Operation(msgspec.Struct):
     seen: int = 0  # which of the life's passes was its last
     passes: int = 0
     first: list[Loads] = []  # until there are enough to make `signals`
-    signals: dict[str, Signal] = {}
+    signals: dict[str, Trace] = {}
     rise: float | None = None  # None where no signal shows the cut
     noise: float = 0.0  # of the rise of single passes
     recent: list[float] = []  # those rises
@@ -102,11 +102,11 @@ class Operation(msgspec.Struct):
         self.first.append(levels)
         if len(self.first) == START_PASSES:
             names = [name for name in levels if all(name in each for each in self.first)]
-            self.signals = {name: Signal.starting([each[name] for each in self.first]) for name in names}
+            self.signals = {name: Trace.starting([each[name] for each in self.first]) for name in names}
             first, self.first, self.passes = self.first, [], START_PASSES
             self.recent = [rise for each in first if (rise := self._rise_of(each)) is not None]
 
-    def believed(self, levels: Loads) -> dict[str, Signal]:
+    def believed(self, levels: Loads) -> dict[str, Trace]:
         """The signals of this pass, but those whose sensor has failed."""
         known = {name: signal for name, signal in self.signals.items() if name in levels}
         steps = {name: levels[name] - signal.usual for name, signal in known.items()}
@@ -118,7 +118,7 @@ class Operation(msgspec.Struct):
             return known
         return {name: signal for name, signal in known.items() if name not in failed}
 
-    def follow(self, signals: Mapping[str, Signal], levels: Loads) -> float | None:
+    def follow(self, signals: Mapping[str, Trace], levels: Loads) -> float | None:
         """Returns the rise of this pass alone, if it counts toward the trend."""
         self.alarm = verdict(signals, levels, LEAP)
         self.overloads = self.overloads + 1 if self.alarm == "overload" else 0
@@ -182,15 +182,15 @@ class Trend(msgspec.Struct):
     @property
     def worn(self) -> float | None:
         """The rise to advise by. A fall may be a sensor's, so it counts only once a person confirms it."""
-        return self.fall.rise if self.fall and self.rise is not None else self.rise
+        return max(self.fall.rise, self.rise) if self.fall and self.rise is not None else self.rise
 
-    def starts(self) -> dict[str, dict[str, Signal]]:
+    def starts(self) -> dict[str, dict[str, Trace]]:
         return {
             key: {name: signal.as_new() for name, signal in operation.signals.items()}
             for key, operation in self.operations.items()
         }
 
-    def take(self, number: int, key: str, levels: Loads, before: Mapping[str, Signal]) -> Alarm | None:
+    def take(self, number: int, key: str, levels: Loads, before: Mapping[str, Trace]) -> Alarm | None:
         """Follow one pass, and return its own alarm. `before` is how the last tool began this cut."""
         self.passes += 1
         if (operation := self._operation(key, levels)) is None:
@@ -229,11 +229,12 @@ class Trend(msgspec.Struct):
     def _watch_fall(self, number: int, operation: Operation, rise: float) -> None:
         fall, was = self.fall, median(operation.recent or [0.0])
         if fall and fall.passes > 1:
-            # A new tool climbs back slowly. A leap back was a batch of lighter parts.
-            if operation.recent and rise - operation.recent[-1] > RENEWED * fall.rise:
-                self.fall = None
-        elif was > max(AGED, 3 * operation.noise):
-            if rise > RENEWED * was:
+            # A new tool climbs back about as slowly as the old one. Lighter parts end with a leap, or soon.
+            leapt = bool(operation.recent) and rise - operation.recent[-1] > RENEWED * fall.rise
+            soon = number - fall.since < fall.since / 4 and (operation.rise or 0.0) > fall.rise
+            self.fall = None if leapt or soon else fall
+        elif was > AGED:
+            if was - rise < max(RENEWED * was, 3 * operation.noise):
                 self.fall = None
             elif fall:
                 fall.passes += 1

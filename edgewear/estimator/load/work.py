@@ -9,11 +9,11 @@ import msgspec
 from edgewear.estimator.age import Age
 from edgewear.estimator.estimate import Alarm, Estimate, State
 from edgewear.estimator.load.levels import levels_of, like_cuts, values_of
-from edgewear.estimator.load.trend import Signal, Trend
+from edgewear.estimator.load.trend import Trace, Trend
 from edgewear.estimator.quality import worst
 from edgewear.sensing import Cut, Sensing
 
-AsNew = Mapping[str, Mapping[str, Signal]]  # by operation and signal
+AsNew = Mapping[str, Mapping[str, Trace]]  # by operation and signal
 TIMED = 0.9  # of the passes: with fewer, the cutting time is no measure of age
 
 

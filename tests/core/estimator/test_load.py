@@ -182,6 +182,11 @@ def test_a_load_that_falls_back_to_new_is_offered_as_a_replacement():
     assert not play([*old, 40, 40, 40, old[-1]], adviser)[0][-1].reasons  # they were lighter parts
 
 
+def test_noise_is_not_taken_for_a_replacement():
+    for seed in range(10):
+        assert not any(each.reasons for each in play(wearing(300, 0.4, 0.06, seed))[0])
+
+
 def test_a_measurement_is_held_against_the_limit():
     adviser = Adviser(limit_um=200)
     life = play([40] * 5, adviser)[1]
