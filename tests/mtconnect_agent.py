@@ -37,8 +37,8 @@ DEVICES = (
 class Agent:
     """Keeps a buffer of observations and answers /probe, /current and /sample as the standard says."""
 
-    def __init__(self, devices=DEVICES, size=1 << 17, port=0):
-        self.devices, self.size, self.port = devices, size, port
+    def __init__(self, devices=DEVICES, size=1 << 17, port=0, tls=None):
+        self.devices, self.size, self.port, self.tls = devices, size, port, tls
         self.items, self.keys, self.instance = {}, {}, 0
         self.lock, self.spoil, self.asked_from = threading.Lock(), lambda path, body: body, 0
         for device in ElementTree.fromstring(devices).iterfind(".//{*}Device"):
@@ -146,7 +146,9 @@ class Agent:
 
         self.server = ThreadingHTTPServer(("127.0.0.1", self.port), Handler)
         self.port = self.server.server_port
-        self.url = f"http://127.0.0.1:{self.port}"
+        self.url = f"http{'s' if self.tls else ''}://127.0.0.1:{self.port}"
+        if self.tls:
+            self.server.socket = self.tls.wrap_socket(self.server.socket, server_side=True)
         threading.Thread(target=self.server.serve_forever, args=[0.01], daemon=True).start()
         return self
 

@@ -121,8 +121,12 @@ def meant(raw: dict[str, Any], values: Mapping[str, Value]) -> dict[str, Any]:
 
 def among(value: Any, words: tuple[Any, ...]) -> bool | None:
     """None if the value is unknown. ValueError if it is a list or an object."""
-    text = tags.word(value)
-    return None if text is None else text.casefold() in [str(tags.word(each)).casefold() for each in words]
+    text = value if value in ("NONE", "none") else tags.word(value)  # a state's name; only None is Python's
+    return (
+        None
+        if text is None
+        else text.casefold() in [(tags.word(each) or str(each)).casefold() for each in words]
+    )
 
 
 def _plain(payload: bytes) -> Hit:

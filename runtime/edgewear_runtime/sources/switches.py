@@ -4,14 +4,16 @@ import uuid
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from edgewear.sensing import FEWEST_SAMPLES
 from edgewear_runtime.config import Value
 from edgewear_runtime.errors import Refusal
 from edgewear_runtime.events import Event, Type
 from edgewear_runtime.passes.steps import FoundPass
-from edgewear_runtime.passes.uses import NO_TOOL
+from edgewear_runtime.passes.uses import NO_TOOL, TOOL_CHANGE_S
 from edgewear_runtime.sources import tags
 from edgewear_runtime.sources.mapper import Mapper, among
 
+NOTES = ("unseen", "entered", "left")  # on a pass: `cutting` was unknown; a tool change began it, or ended it
 YES = ("1", "true", "ON", "ACTIVE")
 
 
@@ -38,13 +40,20 @@ class Switches:
             yield from self._follow(heard, retained)
 
     def review(self, found: FoundPass) -> bool:
-        """Add what only the values showed. False for a moment between a program's edge and a tool change."""
-        unseen, changed = (
-            self.memory.pop(f"{note} {found.start.id}", False) for note in ("unseen", "changed")
-        )
+        """Add what only the values showed. False for a tool that was only in the spindle at a program's edge."""
+        memory = self.memory
+        unseen, entered, left = (memory.pop(f"{note} {found.start.id}", False) for note in NOTES)
         if unseen:
             found.reasons = (*found.reasons, "inexact_bounds")
-        return not (changed and "pass_too_short" in found.reasons)
+        if (entered or left) and ("pass_too_short" in found.reasons or 0 < found.length < FEWEST_SAMPLES):
+            return False
+        if left and not entered and memory.get("last tool") == found.tool and found.rate_hz:
+            still_selected = min(int(memory["last length"]) / 2, TOOL_CHANGE_S * found.rate_hz)
+            if found.length < still_selected:  # since the last part
+                return False
+        if "cutting" in self.values:
+            memory |= {"last tool": found.tool, "last length": str(found.length)}
+        return True
 
     def _follow(self, heard: dict[str, Any], retained: bool) -> Iterator[Event]:
         """What ends comes first, then the tool, then what starts, however the message orders them."""
@@ -58,7 +67,7 @@ class Switches:
         changed = "tool" in news and not first_tool
         if memory["open"] and (changed or not memory.get("cutting")):
             if changed:
-                self._note("changed")
+                self._note("left")
             yield _event("pass_end", memory.pop("named late", None))
             memory["open"] = ""
         if news.get("cycle") and not retained:  # a retained yes began earlier
@@ -71,7 +80,7 @@ class Switches:
             yield (start := _event("pass_start"))
             memory["open"] = start.id
             if "cutting" not in news:
-                self._note("changed")
+                self._note("entered")
             if was_unknown:
                 self._note("unseen")
             if memory.get("feed_hold"):

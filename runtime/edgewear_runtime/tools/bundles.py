@@ -86,6 +86,7 @@ class Bundles:
                 if pocket.bundle:
                     self._add(pocket, pocket.bundle)
                     _check_fit(name, machine, pocket.bundle, self.by_path[pocket.bundle])
+                    self._note_unconverted(name, machine, pocket.bundle)
         if promotions:
             self._take_up(promotions)
         self.loaded.clear()
@@ -125,6 +126,15 @@ class Bundles:
                     self.promoted[name, pocket] = msgspec.structs.replace(pocket, bundle=path)
                     self._add(self.promoted[name, pocket], path)
                     break
+
+    def _note_unconverted(self, name: str, machine: Machine, path: str) -> None:
+        need = self.by_path[path].need
+        stated = tuple(channel for channel, _ in need.units)
+        for channel, how in machine.channels.items():
+            used = find_channels(need.channels or (), (channel,))
+            if used and how.unit and not (how.model_unit or find_channels(stated, (channel,))):
+                problem = f"{Path(path).name} states no unit for {channel}, which {name} sends in {how.unit}"
+                self.problems += {f"{problem}: give its model_unit"} - set(self.problems)
 
     def _pockets_of(self, name: str) -> list[tuple[str, Machine, Pocket]]:
         """A pocket with no declared type is a type of its own, called `machine/tool`."""

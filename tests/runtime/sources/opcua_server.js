@@ -1,8 +1,8 @@
-// A controller for the tests: node opcua_server.js PORT FOLDER [open]
-// It offers only encrypted sessions, to clients whose certificates it has been told to trust.
+// A controller for the tests: node opcua_server.js PORT FOLDER
+// It gives signed and encrypted sessions only to clients whose certificates it has been told to trust.
 // Each line of input is {"time": seconds, "values": {...}}; a null value has bad quality. Or {"trust": file}.
 const ua = require("node-opcua");
-const [port, folder, open] = process.argv.slice(2);
+const [port, folder] = process.argv.slice(2);
 const TYPES = { exec: "Int32", tool: "Double", program: "String", rpm: "Float", load: "Int16" };
 
 (async () => {
@@ -10,9 +10,8 @@ const TYPES = { exec: "Int32", tool: "Double", program: "String", rpm: "Float", 
     port: Number(port),
     host: "127.0.0.1",
     hostname: "127.0.0.1",
-    securityModes: [open ? ua.MessageSecurityMode.None : ua.MessageSecurityMode.SignAndEncrypt],
-    securityPolicies: [open ? ua.SecurityPolicy.None : ua.SecurityPolicy.Basic256Sha256],
-    allowAnonymous: Boolean(open),
+    securityModes: ["None", "Sign", "SignAndEncrypt"].map((mode) => ua.MessageSecurityMode[mode]),
+    securityPolicies: [ua.SecurityPolicy.None, ua.SecurityPolicy.Basic256Sha256],
     userManager: { isValidUser: (name, password) => name === "reader" && password === "secret" },
     serverCertificateManager: new ua.OPCUACertificateManager({ rootFolder: folder }),
     userCertificateManager: new ua.OPCUACertificateManager({ rootFolder: `${folder}/users` }),

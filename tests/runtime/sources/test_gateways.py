@@ -10,6 +10,7 @@ import pytest
 from edgewear_runtime import frames
 from edgewear_runtime.mqtt import topics
 from edgewear_runtime.passes.steps import Need
+from edgewear_runtime.tools.bundles import Bundles
 
 CHANNELS = ("fx", "fy", "fz", "vx", "vy", "vz", "ae")
 SIGNAL = np.arange(7000, dtype="f4").reshape(7, 1000)
@@ -106,6 +107,14 @@ def test_a_missing_value_or_another_spelling_is_the_same_tool(desk, spelling):
     assert summary(played) == [("7", 1000)] and not played.refusals
 
 
+def test_the_last_parts_tool_makes_no_pass_while_it_is_only_still_selected(desk):
+    cuts = [("t", "1"), ("samples", 0, 100), ("t", "2"), ("samples", 0, 900), ("c", "0")]
+    steps = [("samples", 0, 10), ("t", "2"), ("c", "1"), ("samples", 0, 5), *cuts]
+    steps += [("c", "1"), ("samples", 0, 400), *cuts]
+    played = play(desk(f"[machines.m]\nrate_hz = 100\n{PLAIN}"), steps)
+    assert summary(played) == [("1", 100), ("2", 900)] * 2
+
+
 def test_a_pocket_keeps_the_spelling_that_it_has(desk):
     replaced = (topics.events("m"), {"id": "r", "type": "tool_replaced", "tool": "0101"})
     cut = [("t", "101.0"), ("c", "1"), ("samples", 0, 500), ("c", "0")]
@@ -114,7 +123,7 @@ def test_a_pocket_keeps_the_spelling_that_it_has(desk):
 
 def test_holds_a_late_first_tool_and_a_retained_yes(desk):
     before = [("samples", 0, 10), ("c", "1", True), ("samples", 0, 10), ("c", "0")]
-    hold = [("h", "1"), ("samples", 0, 300), ("h", "0")]
+    hold = [("h", "1"), ("samples", 0, 300), ("h", "NONE")]
     cut = [("c", "1"), ("samples", 0, 100), ("t", "4"), *hold, ("samples", 0, 100), ("c", "0")]
     played = play(desk(PLAIN), before + cut)
     assert summary(played) == [("4", 200, "feed_hold")] and not played.refusals
@@ -130,3 +139,9 @@ def test_gains_and_units_apply_to_a_channel_however_it_is_spelt(desk, setting, f
     cut = [("samples", 0, 10), ("c", "1"), ("samples", 0, 500), ("c", "0")]
     (found,) = play(made, cut, tuple(map(str.upper, CHANNELS))).passes
     assert found.window[:2, 3].tolist() == [3 * factor, 1003]
+
+
+def test_a_unit_that_cannot_be_converted_for_want_of_the_bundles_is_a_problem(configure):
+    (problem,) = Bundles(configure("[machines.m.channels]\nFX.unit = 'kN'")).problems
+    assert problem.endswith("states no unit for FX, which m sends in kN: give its model_unit")
+    assert not Bundles(configure("[machines.m.channels]\nfx = {unit = 'kN', model_unit = 'N'}")).problems

@@ -2,6 +2,8 @@
 
 import gzip
 import itertools
+import shutil
+import ssl
 import subprocess
 import sys
 from contextlib import closing, suppress
@@ -197,6 +199,18 @@ def test_check_names_each_machine_and_its_tags_or_the_fault(tmp_path):
         tags = "execution, tool, program, feed_override, x_load, spindle_rpm, spindle_load, c_load"
         assert sources(agent) == [(True, f"{agent.url} has mill ({tags})")]
     assert sources(agent) == [(False, f"{agent.url}: cannot be reached: Connection refused")]
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not installed")
+def test_https_is_verified(desk, tmp_path):
+    pem, tls = tmp_path / "agent.pem", ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    request = "req -x509 -newkey ed25519 -nodes -subj /CN=agent -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(["openssl", *request.split(), "-keyout", tmp_path / "key", "-out", pem], check=True)
+    tls.load_cert_chain(pem, tmp_path / "key")
+    with Agent(tls=tls) as agent:
+        untrusting, trusting = desk(of(agent)), desk(of(agent, f"ca_file = '{pem}'"))
+        untrusting.until(lambda: "certificate" in untrusting.intake.feeds[0].trouble)
+        trusting.until(lambda: trusting.intake.stations)
 
 
 @pytest.mark.parametrize("url", ["agent:5000", "ftp://a", "http://", "http://a:x", "http://me:secret@a"])

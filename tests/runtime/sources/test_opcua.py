@@ -83,7 +83,7 @@ def test_a_secured_server_is_followed_through_bad_quality_and_a_restart(desk, tm
             in checked("interval_s", "server_cert_file = 'state/opcua/edgewear.der' #")[1]
         )
         login = text[text.index("username") : text.index("interval_s")]
-        assert not checked(login, "security = 'none'\n")[0]
+        assert checked(login, "security = 'none'\n")[0] and checked(login, "security = 'sign'\n")[0]
     made.until(lambda: feed.trouble)
     with server:
         made.until(lambda: len(made.passes) == 2)
