@@ -251,7 +251,7 @@ def _reading(what: str, value: Any, must: str = "") -> Iterator[Any]:
     """Turns a ValueError into a sentence that names the thing and its shape. `must` replaces its words."""
     try:
         yield value
-    except (ValueError, RecursionError) as error:
+    except (ValueError, RecursionError, msgspec.MsgspecError) as error:
         shape = f"{len(value)} bytes" if isinstance(value, bytes) else tags.shape(value)
         raise Refusal("malformed_frame", f"{what} is {shape}, but {must or error}") from None
 

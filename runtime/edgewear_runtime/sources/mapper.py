@@ -57,7 +57,7 @@ def document(payload: bytes) -> Any:
         parsed = frames.parse_json(payload.removeprefix(codecs.BOM_UTF8).rstrip(b"\0"), _any_json)
         if payload.count(b"{") + payload.count(b"[") > events.MOST_NESTING:
             events.check_nesting(parsed)
-    except (ValueError, RecursionError):
+    except frames.MALFORMED:
         what = f"JSON, nested at most {events.MOST_NESTING} deep"
         start = payload[:40].decode(errors="replace")
         raise Refusal("malformed_value", f"the message must be {what}; it starts {start!r}") from None

@@ -40,7 +40,7 @@ class Switches:
             yield from self._follow(heard, retained)
 
     def review(self, found: FoundPass) -> bool:
-        """Add what only the values showed. False for a tool that was only in the spindle at a program's edge."""
+        """Add what only the values showed. False for a tool that did not cut, as a program began or ended."""
         memory = self.memory
         unseen, entered, left = (memory.pop(f"{note} {found.start.id}", False) for note in NOTES)
         if unseen:

@@ -147,7 +147,7 @@ def seconds(value: Any, unit_s: float = 1.0) -> float | None:
             return (moment if moment.tzinfo else moment.replace(tzinfo=timezone.utc)).timestamp()
         if (count := number(value)) is None:
             return None
-    except ValueError:  # msgspec's errors are among them
+    except (ValueError, msgspec.MsgspecError):
         raise ValueError("must be a time in ISO 8601, or a number") from None
     count *= unit_s
     while abs(count) > YEAR_5000_S:  # so it counts milliseconds, or less

@@ -1,15 +1,21 @@
 """What other gateways send: plain values beside samples, and samples in any shape."""
 
 import json
+import re
 from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from edgewear_runtime import frames
+from edgewear_runtime.config import Machine, Samples
+from edgewear_runtime.errors import Refusal
 from edgewear_runtime.mqtt import topics
 from edgewear_runtime.passes.steps import Need
+from edgewear_runtime.sources.gateway import Gateway
 from edgewear_runtime.tools.bundles import Bundles
 
 CHANNELS = ("fx", "fy", "fz", "vx", "vy", "vz", "ae")
@@ -145,3 +151,29 @@ def test_a_unit_that_cannot_be_converted_for_want_of_the_bundles_is_a_problem(co
     (problem,) = Bundles(configure("[machines.m.channels]\nFX.unit = 'kN'")).problems
     assert problem.endswith("states no unit for FX, which m sends in kN: give its model_unit")
     assert not Bundles(configure("[machines.m.channels]\nfx = {unit = 'kN', model_unit = 'N'}")).problems
+
+
+NAMES = st.sampled_from(["d", "n", "x", "y", "id", "v", "q"])
+LEAVES = (
+    st.none() | st.booleans() | st.floats() | st.integers() | st.text(max_size=4) | st.just("AAAAAAAAAAA=")
+)
+JSON = st.recursive(
+    LEAVES, lambda inner: st.lists(inner, max_size=4) | st.dictionaries(NAMES, inner), max_leaves=10
+)
+
+
+@pytest.mark.parametrize("shape", [{"channels": ("x", "y"), "counter": "n"}, {"time": "n"}])
+@given(data=JSON, number=st.just(5) | JSON)
+def test_any_samples_are_read_or_refused_by_their_key(shape, data, number):
+    way_in = Gateway(Machine(rate_hz=100, samples=Samples(format="json", data="d", **shape)), None)
+    try:
+        frame = way_in.frame(json.dumps({"d": data, "n": number}).encode(), None)
+    except Refusal as refusal:
+        assert str(refusal).startswith(("`d` is ", "`n` is ", "the counter is "))
+        assert not re.search(
+            r"[Ee]rror|array|int\(|float|object of|sequence", str(refusal).replace("float32", "")
+        )
+    else:
+        assert (
+            frame.samples.dtype == "f4" and frame.samples.size and len(frame.samples) == len(frame.channels)
+        )

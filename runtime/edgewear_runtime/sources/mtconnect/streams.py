@@ -75,7 +75,7 @@ def parse(document: bytes) -> Element:
     check_size(document, b"{")
     try:
         _grow(top := Element("document"), msgspec.json.decode(document), 0)
-    except (ValueError, RecursionError):
+    except (ValueError, RecursionError, msgspec.MsgspecError):
         raise Refusal("malformed_document", f"it is not JSON, nested at most {MOST_NESTING} deep") from None
     return top[0] if len(top) == 1 else top
 
