@@ -154,7 +154,7 @@ def _cells(lines: Iterator[str], head: list[str], path: Path) -> Iterator[tuple[
     grouped = re.compile(rf"-?[1-9]\d{{0,2}}({marks}\d{{3}})+([.,]\d+)?").fullmatch  # in thousands
     try:
         for cells in reader:
-            cells = [re.sub(marks, "", cell) if grouped(cell) else cell for cell in cells]
+            cells = [re.sub(marks, "", cell) if len(cell) > 4 and grouped(cell) else cell for cell in cells]
             number = skipped + 1 + reader.line_num
             if any(cell.strip() for cell in cells[len(names) :]):
                 raise InputError(

@@ -48,11 +48,11 @@ def tidy(raw: Mapping[str, Any], names: set[str], refused: list[Refusal]) -> dic
     for key, value in raw.items():
         name, read = _kind(key[: MOST_NAME + 1])
         try:
-            if read is None or read is number:
-                value = number(value)
-            else:  # the same few texts come again and again
-                short = type(value) is int or (type(value) is str and len(value) < MOST_NAME)
-                value = _remembered(read, value) if short else read(value)
+            short = type(value) is str and len(value) < MOST_NAME
+            if short or (type(value) is int and read is tool):  # the same few come again and again
+                value = _remembered(read or number, value)
+            else:
+                value = (read or number)(value)
         except ValueError as error:
             if read:  # what else is no number, such as the operator's name, is none of our business
                 refused.append(Refusal("malformed_value", f"`{name}` is {shape(value)}, but {error}"))
