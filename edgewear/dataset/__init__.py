@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from edgewear.dataset.layouts import folder, published
+from edgewear.dataset.layouts import folder, pooled, published
 from edgewear.dataset.layouts.settings import read_settings
 from edgewear.dataset.lives import Dataset, refuse_if_most
 from edgewear.errors import InputError
@@ -17,8 +17,9 @@ T = TypeVar("T")
 
 
 def load_dataset(path: str | Path, flutes: str = "mean", *, strict: bool = True, **options: Any) -> Dataset:
-    """Read a folder with passes.csv, the PHM 2010 download, or NASA's mill.mat. Recordings wait until used.
+    """Read a folder with passes.csv, a folder of those, the PHM 2010 download, or NASA's mill.mat.
 
+    Recordings wait until they are used.
     `flutes` is "mean" or "worst". `options` are those of `ReadOptions`, and go before dataset.toml's.
     A pass that cannot be read has a `fault`, or fails once its recording is read. A set in which most have a
     fault, or no recording can be read, is an error unless `strict` is false.
@@ -36,6 +37,9 @@ def load_dataset(path: str | Path, flutes: str = "mean", *, strict: bool = True,
     elif mill := sheet or folder.find_file(path, "mill.mat"):
         dataset = published.nasa_mill(mill, settings)
     elif not (dataset := published.phm_2010(path, settings, flutes)).lives:
+        if sets := pooled.find_sets(path):
+            each = {name: load_dataset(its, flutes, strict=strict, **options) for name, its in sets.items()}
+            return pooled.pool(path, each)
         raise InputError(f"{path / 'passes.csv'}: no such file; `edgewear init` writes one from recordings")
     if strict:
         refuse_if_most([each.fault for life in dataset.lives for each in life.passes])
