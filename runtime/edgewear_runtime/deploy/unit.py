@@ -5,6 +5,7 @@ import stat
 import sys
 import sysconfig
 from importlib import resources
+from importlib.util import find_spec
 from pathlib import Path
 
 from edgewear.errors import InputError
@@ -25,10 +26,18 @@ def unit_text(config_path: str | Path, gpu: bool = False) -> str:
     lines = [f"ExecStart={_word(_program())} --config {_word(path)}"]
     if config:
         lines += [f"LoadCredential={name}:{_plain(file)}" for name, file in _credentials(config).items()]
-    shipped = (resources.files("edgewear_runtime") / "deploy" / "edgewear.service").read_text()
-    text = re.sub("(?m)^ExecStart=.*$", "\n".join(lines), shipped)
+    text = re.sub("(?m)^ExecStart=.*$", "\n".join(lines), _shipped("edgewear.service"))
     wants_gpu = gpu or (config and config.backend == "tensorrt")
     return text.replace(NO_DEVICES, GPU_DEVICES) if wants_gpu else text
+
+
+def retrain_units(config_path: str | Path) -> dict[str, str]:
+    """By file name: the timer, and what it starts."""
+    folder = load_config(config_path).state_dir if Path(config_path).exists() else None
+    program, state = _program().with_name("edgewear"), Path(folder or WRITABLE["state_dir"])
+    start = f"{_word(program)} retrain --state-dir {_word(state)}"
+    units = {name: _shipped(name) for name in ("edgewear-retrain.service", "edgewear-retrain.timer")}
+    return {name: re.sub("(?m)^ExecStart=.*$", f"ExecStart={start}", text) for name, text in units.items()}
 
 
 def obstacles(config_path: str | Path) -> list[str]:
@@ -59,8 +68,23 @@ def install(config_path: str | Path, gpu: bool = False, target: Path = UNIT_PATH
     """Write the unit where systemd finds it, unless the service could not start."""
     if found := obstacles(config_path):
         raise InputError("\n".join(found))
-    with replacing(target) as scratch:
-        scratch.write_text(unit_text(config_path, gpu))
+    _write(target, unit_text(config_path, gpu))
+
+
+def install_retraining(config_path: str | Path, folder: Path = UNIT_PATH.parent) -> None:
+    if not find_spec("torch"):
+        raise InputError("retraining needs edgewear's [train] extra; or retrain on a PC, from a backup")
+    for name, text in retrain_units(config_path).items():
+        _write(folder / name, text)
+
+
+def _shipped(name: str) -> str:
+    return (resources.files("edgewear_runtime") / "deploy" / name).read_text()
+
+
+def _write(path: Path, text: str) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(text)
         scratch.chmod(0o644)
 
 

@@ -111,3 +111,11 @@ def test_watchdog_interval(monkeypatch):
     assert systemd.watchdog_interval_s() == 10
     monkeypatch.setenv("WATCHDOG_PID", str(os.getppid()))
     assert systemd.watchdog_interval_s() is None
+
+
+def test_systemd_accepts_the_timer_that_retrains(config, tmp_path):
+    unit.install_retraining(config, tmp_path)
+    service, timer = sorted(tmp_path.glob("edgewear-retrain.*"))
+    succeeds(tool("systemd-analyze"), "verify", "--recursive-errors=no", service, timer)
+    start = f"ExecStart={sysconfig.get_path('scripts')}/edgewear retrain --state-dir /var/lib/edgewear"
+    assert start in service.read_text().splitlines()
