@@ -128,9 +128,10 @@ class Broker(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         topics: Sequence[str] = (),
         on_message: Callable[[MQTTMessage], None] | None = None,
         optional: Collection[str] = (),
+        client_id: str = "",
     ) -> Iterator[Client]:
         """For commands: connected and subscribed on entry, or an InputError that says why not."""
-        client, answered = self.client(), threading.Event()
+        client, answered = self.client(client_id), threading.Event()
         subscriber = Subscriber(client, answered.set)
         refusals: list[str] = []
 
