@@ -71,6 +71,8 @@ class Crib:
         self.store.put("session", "settings", settings)
         for (machine, name), stood in self.newest.items():
             tool = self._tool(machine, name, bundles)
+            if tool.model.estimator.model_id and not stood.model:
+                continue  # a first model has read nothing of this tool yet, so it must not clear a warning
             if tool.model.estimator.limit_um != stood.limit_um or (changed and not bundles.of(machine, name)):
                 last = tool.restated()
                 now = last.estimate if last and last.estimate != stood else None

@@ -47,7 +47,8 @@ class History:
         """What the last lives of this pocket's type teach, oldest first. The same list until that changes."""
         name = self._setup(machine, tool).type
         if name not in self.lessons:
-            sql = "SELECT 0, summary, sum FROM lives WHERE type = ? ORDER BY finished DESC LIMIT ?"
+            newest = "ORDER BY finished DESC, machine DESC, tool DESC, life DESC LIMIT ?"
+            sql = f"SELECT 0, summary, sum FROM lives WHERE type = ? {newest}"
             rows = self.store.read_summed(sql, name, 2 * MOST_LIVES)[::-1]
             lessons = (
                 msgspec.msgpack.decode(row, type=tuple[msgspec.Raw, FinishedLife | None])[1]
@@ -56,7 +57,7 @@ class History:
             self.lessons[name] = list(filter(None, lessons))
         return self.lessons[name]
 
-    def write(self, machine: str, tool: str, revision: Revision, simulated: bool = False) -> None:
+    def write(self, machine: str, tool: str, revision: Revision) -> None:
         before = revision.before
         self._setup(machine, tool)
         if revision.old:
@@ -68,7 +69,7 @@ class History:
             self._put(machine, tool, before, 0.0)
         for earlier, entry, later in zip(entries, entries[1:], entries[2:], strict=False):
             assert entry
-            self._put(machine, tool, entry, _rank(earlier, entry, later), simulated)
+            self._put(machine, tool, entry, _rank(earlier, entry, later))
         for last, entry in pairwise(entries):
             if last and entry and entry.cause in ("replacement", "retirement") and not last.count.retired:
                 self._finish(machine, tool, last, entry.ended if entry.cause == "replacement" else "retired")
@@ -103,7 +104,7 @@ class History:
             sql = f"UPDATE {table} SET life = life - ? {of_pocket}"
             self.store.write(sql, most - min(least, 0) + 1, machine, tool)
 
-    def _put(self, machine: str, tool: str, entry: Entry, rank: float, simulated: bool = False) -> None:
+    def _put(self, machine: str, tool: str, entry: Entry, rank: float) -> None:
         assert entry.estimate
         cut, count = entry.cut, entry.count
         if cut and cut.observation:  # its values then only repeat some of its features
@@ -120,7 +121,7 @@ class History:
                 wear_um,
                 cut,
                 entry.sensing_id,
-                simulated,
+                entry.simulated,
             )
         )
         row = (machine, tool, count.life, entry.serial, rank, step, zlib.crc32(step))

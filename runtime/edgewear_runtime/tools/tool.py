@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
+from itertools import takewhile
 
 import msgspec
 
@@ -47,6 +48,8 @@ class Tool:
         else:
             notice = ledger.notice(step.event, revision)
         last, estimator = revision.before, self.model.estimator
+        if last and last.estimate and estimator.model_id not in ("", last.estimate.model):
+            last = self._taken_over(last) if revision.new[0].count.life == last.count.life else last
         for entry in revision.new:
             # A measurement that was once accepted is not questioned again.
             confirm = isinstance(step, FoundPass) or step.event.confirm or entry.id != step.event.id
@@ -54,8 +57,7 @@ class Tool:
             last = entry
         self._keep_score(revision)
         self.journal.write(revision)
-        simulated = isinstance(step, FoundPass) and step.start.simulated
-        self.history.write(self.journal.machine, self.journal.tool, revision, simulated)
+        self.history.write(self.journal.machine, self.journal.tool, revision)
         if self.model.estimator is not estimator:  # a life has ended or been taken back, and that is learnt
             self._run_again(revision)
 
@@ -95,6 +97,18 @@ class Tool:
         if step.observation and isinstance(self.model, Serving):
             return replace(cut, observation=step.observation), self.model.sensing_id
         return (cut, "") if step.window is None else self.model.measure(step, cut)
+
+    def _taken_over(self, before: Entry) -> Entry:
+        """A bundle that takes over in mid-life reads the life so far, if it can. Past estimates stay."""
+        assert isinstance(self.model, Serving)
+        earlier = (entry for entry in self.journal.backwards() if entry.serial <= before.serial)
+        life = list(takewhile(lambda entry: entry.count.life == before.count.life, earlier))[::-1]
+        whole = life[0].cause == "replacement" or not life[0].serial
+        if not whole or any(entry.sensing_id not in ("", self.model.sensing_id) for entry in life):
+            return before
+        for last, entry in zip([None, *life], life, strict=False):
+            self._run(last, entry, confirm=True)
+        return msgspec.structs.replace(before, state=life[-1].state)
 
     def _run_again(self, revision: Revision) -> None:
         for before, entry in zip([revision.before, *revision.new], revision.new, strict=False):
