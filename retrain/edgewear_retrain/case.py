@@ -17,7 +17,7 @@ from edgewear.sensing import Sensing
 from edgewear.sensing.levels import Levels
 from edgewear.signals.names import listed
 from edgewear_runtime.datasets.past import Lived, experience_of
-from edgewear_runtime.history.records import Kept
+from edgewear_runtime.history.records import Filed
 from edgewear_runtime.state.promotions import ByType
 
 MOST_LIVES = 40  # the newest, so that a model follows a change in the shop
@@ -28,7 +28,7 @@ SLIP = 20  # times less, or more, than the others' wear: another unit, or a lost
 WORDS = ("no", "one", "two", "three", "four", "five", "six")
 
 
-class Verdict(msgspec.Struct, frozen=True):
+class Ruling(msgspec.Struct, frozen=True):
     """docs/retraining.md describes each key."""
 
     type: str
@@ -59,7 +59,7 @@ class Case:
     remark: str = ""
 
 
-def telling(kept: Sequence[Kept]) -> list[Kept]:
+def telling(kept: Sequence[Filed]) -> list[Filed]:
     """The lives that a model could learn from."""
     measured = [each for each in kept if each.life.measured][-MOST_LIVES:]
     if (
@@ -72,13 +72,13 @@ def telling(kept: Sequence[Kept]) -> list[Kept]:
     return [each for each in kept if id(each) in chosen]
 
 
-def fingerprint(kept: Sequence[Kept]) -> str:
+def fingerprint(kept: Sequence[Filed]) -> str:
     """Changes only where training again could give another model."""
     lives = [(life.name, life.began, life.ended, life.measured) for life in (each.life for each in kept)]
     return hashlib.sha256(msgspec.json.encode([__version__, lives])).hexdigest()[:16]
 
 
-def case_of(name: str, kept: Sequence[Kept], promoted: dict[int, ByType]) -> Case:
+def case_of(name: str, kept: Sequence[Filed], promoted: dict[int, ByType]) -> Case:
     """Raises InputError, in a sentence on what is missing. `promoted` is by the id of each `Records`."""
     if not kept:
         raise InputError(_more(FEWEST_MEASUREMENTS))
@@ -133,7 +133,7 @@ def case_of(name: str, kept: Sequence[Kept], promoted: dict[int, ByType]) -> Cas
     )
 
 
-def _in_service(kept: Kept, promoted: dict[int, ByType]) -> str:
+def _in_service(kept: Filed, promoted: dict[int, ByType]) -> str:
     """The id of the bundle that serves its pocket now, if any does."""
     newest = reversed(promoted[id(kept.records)].get(kept.life.type, []))
     return next((each.id for each in newest if each.serves(kept.setup.bundle)), kept.setup.bundle)

@@ -15,7 +15,7 @@ from edgewear.estimator.load.adviser import Adviser, finished
 from edgewear.estimator.load.levels import values_of
 from edgewear.predict import follow
 from edgewear_export.release import export
-from edgewear_retrain.case import Case, Verdict
+from edgewear_retrain.case import Case, Ruling
 from edgewear_runtime.datasets.past import narrowed
 from edgewear_train.fitting import Task, fit, plan
 from edgewear_train.fitting.familiarity import keep_channels
@@ -33,7 +33,7 @@ Said = dict[int, np.ndarray]  # by life: wear, or passes left, after each pass
 
 @dataclass(frozen=True)
 class Result:
-    verdict: Verdict
+    ruling: Ruling
     bundle: Bundle | None = None  # of a winner
 
 
@@ -41,7 +41,7 @@ def contest(case: Case) -> Result:
     try:
         return _contest(case)
     except InputError as error:  # one type's trouble must not cost the others their turn
-        return Result(Verdict(case.type, "loser", f"Cannot be trained: {error}", len(case.lives)))
+        return Result(Ruling(case.type, "loser", f"Cannot be trained: {error}", len(case.lives)))
 
 
 def _contest(case: Case) -> Result:
@@ -51,7 +51,9 @@ def _contest(case: Case) -> Result:
     folds = [tested[first::MOST_FOLDS] for first in range(min(len(tested), MOST_FOLDS))]
 
     def error(said: Said) -> float:
-        return float(np.mean([np.nanmean(np.abs(said[index] - truth[index])) for index in tested]))
+        """The passes of one tool err alike, so a life counts as the root of their number."""
+        errors = [np.nanmean(np.abs(said[index] - truth[index])) for index in tested]
+        return float(np.average(errors, weights=[np.isfinite(truth[index]).sum() ** 0.5 for index in tested]))
 
     unaided, as_served = _held_out(task, lives, folds)
     if case.served:
@@ -68,12 +70,12 @@ def _contest(case: Case) -> Result:
         f"On {len(tested)} lives that it had not seen, the new model was off by {own:.1f} {unit}, "
         f"and {rival} by {rivals[rival]:.1f}."
     )
-    verdict = Verdict(
+    ruling = Ruling(
         case.type, "loser", scores, len(lives), None, unit, round(own, 2), rival, round(rivals[rival], 2)
     )
 
-    def concluding(words: str, **changes: object) -> Verdict:
-        return msgspec.structs.replace(verdict, reason=f"{scores} {words}{case.remark}", **changes)
+    def concluding(words: str, **changes: object) -> Ruling:
+        return msgspec.structs.replace(ruling, reason=f"{scores} {words}{case.remark}", **changes)
 
     if not own < MARGIN * rivals[rival]:
         return Result(concluding("That is no clear gain."))

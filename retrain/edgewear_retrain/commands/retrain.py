@@ -35,15 +35,13 @@ def command(
     from edgewear.output.console import note
     from edgewear_retrain.retraining import retrain
 
-    verdicts = retrain(sources, output, dry_run, again, types, scheduler)
-    for verdict in verdicts:
-        heading = HEADINGS.get(verdict.outcome, verdict.outcome)
-        click.echo(
-            msgspec.json.encode(verdict) if as_json else f"{verdict.type}: {heading}. {verdict.reason}"
-        )
-    if not verdicts:
+    rulings = retrain(sources, output, dry_run, again, types, scheduler)
+    for ruling in rulings:
+        heading = HEADINGS.get(ruling.outcome, ruling.outcome)
+        click.echo(msgspec.json.encode(ruling) if as_json else f"{ruling.type}: {heading}. {ruling.reason}")
+    if not rulings:
         note("The history holds no life yet, so there is nothing to train on.")
-    elif not dry_run and any(verdict.outcome == "winner" for verdict in verdicts):
+    elif not dry_run and any(ruling.outcome == "winner" for ruling in rulings):
         note(
             "To put a winner in service, copy it to the service's computer and run `edgewear promote` there."
         )

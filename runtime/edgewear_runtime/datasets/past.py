@@ -22,7 +22,7 @@ from edgewear.signals.recording import find_channels, same_rate
 from edgewear_runtime.datasets.recorder import folder_name
 from edgewear_runtime.datasets.sheets import MOST_CONDITIONS, can_head_a_column, is_taken
 from edgewear_runtime.history.life import Step
-from edgewear_runtime.history.records import Kept
+from edgewear_runtime.history.records import Filed
 
 Cell = tuple[str, str]  # a channel, and one of its features
 NO_WAVEFORM = Sensing((), None)
@@ -33,7 +33,7 @@ _FEATURE = re.compile(rf"(.+?)[._ ]({'|'.join(NAMES)})")
 class Lived:
     """One life that can be trained on."""
 
-    kept: Kept
+    kept: Filed
     steps: list[Step]  # as far as its age is sure
     observed: ObservedLife
 
@@ -48,7 +48,7 @@ class Experience:
     lives: list[Lived]
 
 
-def experience_of(kept: Sequence[Kept]) -> Experience:
+def experience_of(kept: Sequence[Filed]) -> Experience:
     """With the signals that all the type's pockets have now. Raises InputError if they share none."""
     sure = [(each, [step for step in each.steps() if step.exact]) for each in kept]
     sensing, of_waveforms = _shared(sure)
@@ -66,9 +66,9 @@ def experience_of(kept: Sequence[Kept]) -> Experience:
     return Experience(sensing, of_waveforms, conditions, lives)
 
 
-def write_sets(kept: Sequence[Kept], folder: Path) -> Iterator[str]:
+def write_sets(kept: Sequence[Filed], folder: Path) -> Iterator[str]:
     """A data set for each type, in a folder of its name. Yields a line on each."""
-    types: defaultdict[str, list[Kept]] = defaultdict(list)
+    types: defaultdict[str, list[Filed]] = defaultdict(list)
     for each in kept:
         types[each.life.type].append(each)
     places = {name: folder.joinpath(*map(folder_name, name.split("/"))) for name in types}
@@ -118,7 +118,7 @@ def _write(experience: Experience, folder: Path) -> None:
     write_dataset(folder, table, settings)
 
 
-def _shared(sure: list[tuple[Kept, list[Step]]]) -> tuple[Sensing, bool]:
+def _shared(sure: list[tuple[Filed, list[Step]]]) -> tuple[Sensing, bool]:
     newest: dict[str, tuple[Sensing, list[Cell]]] = {}  # by pocket
     for each, steps in reversed(sure):
         pocket = f"{each.life.machine}/{each.life.tool}"
@@ -131,7 +131,9 @@ def _shared(sure: list[tuple[Kept, list[Step]]]) -> tuple[Sensing, bool]:
         its = {(name_key(channel), feature) for channel, feature in its_cells}
         cells = [(channel, feature) for channel, feature in cells if (name_key(channel), feature) in its]
         if not (cells and _alike(how, its_how)):
-            raise InputError(f"{first} and {pocket} send different signals, so one model cannot serve both")
+            raise InputError(
+                f"pockets {first} and {pocket} send different signals, so one model cannot serve both"
+            )
     channels = tuple(dict.fromkeys(channel for channel, _ in cells))
     features = tuple(name for name in (*NAMES, OWN) if name in {feature for _, feature in cells})
     is_full = len(cells) == len(channels) * len(features)
@@ -140,7 +142,7 @@ def _shared(sure: list[tuple[Kept, list[Step]]]) -> tuple[Sensing, bool]:
     return sensing, how is not NO_WAVEFORM
 
 
-def _usual(kept: Kept, steps: list[Step]) -> tuple[Sensing, list[Cell]] | None:
+def _usual(kept: Filed, steps: list[Step]) -> tuple[Sensing, list[Cell]] | None:
     """How a life's last pass was measured; or the values that most of its passes gave."""
     cuts = [(step.cut, _sensing(kept, step)) for step in steps if step.cut]
     cuts = [(cut, sensing) for cut, sensing in cuts if sensing or cut.values]
@@ -155,7 +157,7 @@ def _cell(name: str) -> Cell:
     return (found[1], found[2]) if (found := _FEATURE.fullmatch(name)) else (name, OWN)
 
 
-def _sensing(kept: Kept, step: Step) -> Sensing | None:
+def _sensing(kept: Filed, step: Step) -> Sensing | None:
     """None for a pass that had no waveform."""
     seen = step.cut and step.cut.observation
     return kept.records.sensings.get(step.sensing_id) if seen and seen.samples else None
@@ -166,7 +168,7 @@ def _alike(one: Sensing, other: Sensing) -> bool:
     return rates and (one.window, one.wavelet) == (other.window, other.wavelet)
 
 
-def _cut(kept: Kept, step: Step, sensing: Sensing, of_waveforms: bool, conditions: tuple[str, ...]) -> Cut:
+def _cut(kept: Filed, step: Step, sensing: Sensing, of_waveforms: bool, conditions: tuple[str, ...]) -> Cut:
     """As a model with this sensing would have got the pass."""
     cut, seen = step.cut or Cut(None), None
     reasons = tuple(reason for reason in cut.reasons if not reason.startswith("missing_value"))

@@ -100,7 +100,7 @@ class PastLife(msgspec.Struct, kw_only=True):
             return "late"
         else:
             used = self.passes / (self.passes + self.passes_left)
-        early = used < EARLY and self.replace_at is None
+        early = used < EARLY and (self.replace_at is None or self.wear_um is not None)
         return "late" if used > 1 else "early" if early else "on time"
 
     @property

@@ -60,7 +60,7 @@ def _totals(reviews: Sequence[Review]) -> str:
 
 def _sum(gains: Sequence[Gain | None]) -> str:
     """The errors of different types are taken to be independent."""
-    if not (sums := [gain.money for gain in gains if gain and gain.money]):
+    if not (sums := [gain.money for gain in gains if gain and gain.money and any(gain.money)]):
         return ""
     middle = sum(each.middle for each in sums)
     below, above = (math.hypot(*(each[end] - each.middle for each in sums)) for end in (0, 2))

@@ -35,9 +35,9 @@ class Records:
             return {}
         return promotions.decode(backup.file_in(self.db, promotions.INDEX), self.path)
 
-    def lives(self, running: bool) -> Iterator["Kept"]:
-        for key, life in finished_lives(self.db, "ORDER BY finished"):
-            kept = Kept(life, self, key)
+    def lives(self, running: bool) -> Iterator["Filed"]:
+        for key, life in finished_lives(self.db, ""):
+            kept = Filed(life, self, key)
             life.limit_um = life.limit_um or kept.setup.limit_um  # which may have been set since
             yield kept
         for pocket, setup in self.setups.items() if running else ():
@@ -47,7 +47,7 @@ class Records:
             if not key or any(finished_lives(self.db, f"WHERE {ONE_LIFE}", machine, tool, key)):
                 continue
             if so_far := summary(machine, tool, key, self.steps(machine, tool, key), "running"):
-                yield Kept(msgspec.structs.replace(so_far, type=setup.type), self, key)
+                yield Filed(msgspec.structs.replace(so_far, type=setup.type), self, key)
 
     def steps(self, machine: str, tool: str, life: int) -> list[Step]:
         sql = f"SELECT step, sum FROM history WHERE {ONE_LIFE} ORDER BY serial"
@@ -59,7 +59,7 @@ class Records:
 
 
 @dataclass(frozen=True)
-class Kept:
+class Filed:
     """A life, and where its steps are."""
 
     life: PastLife
@@ -90,9 +90,9 @@ def past_lives(path: Path, machine: str, tool: str) -> list[PastLife]:
     return []  # the status tells what is wrong with the file
 
 
-def all_lives(sources: Sequence[Records], running: bool = False) -> list[Kept]:
+def all_lives(sources: Sequence[Records], running: bool = False) -> list[Filed]:
     """Oldest first. Of a life that is in both a state and its backup, the later record is taken."""
     found = (kept for records in sources for kept in records.lives(running))
-    in_order = sorted(found, key=lambda kept: (kept.life.finished, kept.life.ended != "running"))
+    in_order = sorted(found, key=lambda kept: (kept.life.finished, kept.key, kept.life.ended != "running"))
     latest = {(kept.life.name, kept.life.began): kept for kept in in_order}
     return [kept for kept in in_order if latest[kept.life.name, kept.life.began] is kept]

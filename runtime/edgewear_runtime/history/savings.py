@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from edgewear.signals.names import listed, natural_key
 from edgewear_runtime.history.life import PastLife
-from edgewear_runtime.history.records import Kept
+from edgewear_runtime.history.records import Filed
 
 FEWEST = 3  # lives behind any figure with a range
 
@@ -50,16 +50,14 @@ class Review:
         told = []
         if self.passes:
             low, middle, high = self.passes
-            told.append(f"A life is {middle:g} passes as a rule, and from {low:g} to {high:g}.")
+            told.append(f"The usual life is {middle:g} passes{f', from {low:g} to {high:g}' * (low < high)}.")
         told.append(f"Why they ended: {_counts(self.endings)}.")
         if self.wear_um:
             low, middle, high = self.wear_um
             limit = (
                 f" The limit is {self.limit_um:g} um." if self.limit_um else " Set limit_um to judge that."
             )
-            told.append(
-                f"Wear at removal: {middle:.0f} um as a rule, and from {low:.0f} to {high:.0f}.{limit}"
-            )
+            told.append(f"The usual wear at removal is {middle:.0f} um, from {low:.0f} to {high:.0f}.{limit}")
         if self.timings:
             told.append(f"When they came out: {_counts(self.timings)}.")
         if (gain := self.possible) and not any(gain.share):
@@ -68,31 +66,32 @@ class Review:
             )
         elif gain:
             told.append(
-                f"Following the advice would have changed the life of {gain.lives} tools by about "
-                f"{_share(gain.share)}{_money(gain.money, 'and would have saved')}."
+                f"Had they come out when advised, {gain.lives} tools would have cut {_share(gain.share)}."
+                + _money(gain.money, "would have")
             )
             if gain.share.middle < 0:
-                told.append("That is the price of taking tools out before they pass their limit.")
+                told.append("That is the price of taking tools out before they are worn out.")
         else:
             told.append(f"What the advice would gain shows once it has been given for {FEWEST} whole lives.")
-        if gain := self.achieved:
+        if (gain := self.achieved) and not any(gain.share):
+            told.append("With a model, tools have stayed in just as long as before.")
+        elif gain:
             told.append(
-                f"Since a model has advised, the life of {gain.lives} tools has changed by about "
-                f"{_share(gain.share)}{_money(gain.money, 'which has saved')}."
+                f"With a model, {gain.lives} tools have cut {_share(gain.share)}.{_money(gain.money, 'has')}"
             )
         return told
 
 
 def reviews(
-    kept: Iterable[Kept], tool_price: float | None = None, change_price: float | None = None
+    kept: Iterable[Filed], tool_price: float | None = None, change_price: float | None = None
 ) -> list[Review]:
     """One for each type. The prices are for the types that have none in the config."""
-    types: defaultdict[str, list[Kept]] = defaultdict(list)
+    types: defaultdict[str, list[Filed]] = defaultdict(list)
     for each in kept:
         if each.life.ended != "running":
             types[each.life.type].append(each)
 
-    def cost(newest: Kept) -> float:
+    def cost(newest: Filed) -> float:
         return (newest.setup.tool_price or tool_price or 0) + (newest.setup.change_price or change_price or 0)
 
     return [
@@ -103,6 +102,8 @@ def reviews(
 def review(name: str, lives: list[PastLife], cost: float) -> Review:
     """`cost` is that of one tool and one change."""
     whole = [life for life in lives if life.exact and life.ended != "retired"]
+    advised = [life for life in whole if life.gain is not None]
+    modelled = [life for life in advised if life.basis == "model"]  # so the figure is of the present advice
     return Review(
         name,
         lives,
@@ -111,7 +112,7 @@ def review(name: str, lives: list[PastLife], cost: float) -> Review:
         lives[-1].limit_um,
         Counter(life.ended or "no reason given" for life in lives),
         Counter(filter(None, (life.timing for life in lives))),
-        _possible([life for life in whole if life.gain is not None], cost),
+        _possible(modelled, cost) or _possible(advised, cost),
         _achieved(whole, cost),
     )
 
@@ -155,15 +156,15 @@ def _counts(counts: Counter[str]) -> str:
 
 
 def _share(share: Range) -> str:
-    return f"{share.middle:+.0%} ({share.low:+.0%} to {share.high:+.0%})"
+    way = "more" if share.middle >= 0 else "less"
+    return f"about {abs(share.middle):.0%} {way} ({share.low:+.0%} to {share.high:+.0%})"
 
 
-def _money(money: Range | None, words: str) -> str:
+def _money(money: Range | None, has: str) -> str:
     if not money:
         return ""
-    if money.middle < 0:
-        words, money = words.replace("saved", "cost"), Range(-money.high, -money.middle, -money.low)
-    return f", {words} about {in_money(money)} in tools and changes"
+    done, money = ("saved", money) if money.middle >= 0 else ("cost", Range(*(-end for end in money[::-1])))
+    return f" That {has} {done} about {in_money(money)} in tools and changes."
 
 
 def in_money(money: Range) -> str:
