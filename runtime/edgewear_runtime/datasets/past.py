@@ -54,7 +54,7 @@ def experience_of(kept: Sequence[Filed]) -> Experience:
     sensing, of_waveforms = _shared(sure)
     named = Counter(name for _, steps in sure for step in steps if step.cut for name in step.cut.conditions)
     conditions = tuple(list(filter(can_head_a_column, named))[:MOST_CONDITIONS])
-    lives = []
+    lives, names = [], Counter[str]()
     for each, steps in sure:
         passes = [step for step in steps if step.cause == "pass"]
         cuts = [_cut(each, step, sensing, of_waveforms, conditions) for step in passes]
@@ -62,7 +62,9 @@ def experience_of(kept: Sequence[Filed]) -> Experience:
         ended = each.life.ended if each.life.exact and each.life.ended != "retired" else "running"
         if any(cut.observation for cut in cuts):
             labels = np.array([wear_um.get(step.number) for step in passes], np.float64)
-            lives.append(Lived(each, steps, ObservedLife(each.life.name, cuts, labels, ended)))
+            names[name := each.life.name] += 1  # two states may each have had a life of this number
+            name += f"-{names[name]}" * (names[name] > 1)
+            lives.append(Lived(each, steps, ObservedLife(name, cuts, labels, ended)))
     return Experience(sensing, of_waveforms, conditions, lives)
 
 
@@ -119,21 +121,19 @@ def _write(experience: Experience, folder: Path) -> None:
 
 
 def _shared(sure: list[tuple[Filed, list[Step]]]) -> tuple[Sensing, bool]:
-    newest: dict[str, tuple[Sensing, list[Cell]]] = {}  # by pocket
-    for each, steps in reversed(sure):
-        pocket = f"{each.life.machine}/{each.life.tool}"
-        if pocket not in newest and (usual := _usual(each, steps)):
-            newest[pocket] = usual
-    if not newest:
+    """A signal that was added lately is done without, unless most are new: else every older life is lost."""
+    usual = [(each.life, its) for each, steps in reversed(sure) if (its := _usual(each, steps))]
+    if not usual:
         raise InputError("no life has both a known age and any signals")
-    (first, (how, cells)), *others = newest.items()
-    for pocket, (its_how, its_cells) in others:
-        its = {(name_key(channel), feature) for channel, feature in its_cells}
-        cells = [(channel, feature) for channel, feature in cells if (name_key(channel), feature) in its]
-        if not (cells and _alike(how, its_how)):
-            raise InputError(
-                f"pockets {first} and {pocket} send different signals, so one model cannot serve both"
-            )
+    (first, (how, cells)), pockets = usual[0], set()
+    for life, (its_how, its_cells) in usual:
+        its = {(name_key(channel), feature) for channel, feature in its_cells} if _alike(how, its_how) else ()
+        both = [(channel, feature) for channel, feature in cells if (name_key(channel), feature) in its]
+        if (life.machine, life.tool) not in pockets or 2 * len(both) >= len(cells):
+            pockets.add((life.machine, life.tool))
+            if not (cells := both):
+                named = " and ".join(f"{each.machine}/{each.tool}" for each in (first, life))
+                raise InputError(f"pockets {named} send different signals, so one model cannot serve both")
     channels = tuple(dict.fromkeys(channel for channel, _ in cells))
     features = tuple(name for name in (*NAMES, OWN) if name in {feature for _, feature in cells})
     is_full = len(cells) == len(channels) * len(features)

@@ -176,7 +176,9 @@ def _load(path: str, backend_name: str, cache_dir: str | None) -> Serving:
     backend = open_backend(bundle, backend_name, Path(cache_dir) if cache_dir else None)
     estimator, sensing = Estimator(bundle.spec, backend.run, bundle.id), bundle.spec.sensing
     seen = observe_values(sensing, dict.fromkeys(needed_columns(sensing), 1.0))[0]
-    estimator.after_pass(estimator.new_life(), Cut(seen if OWN in sensing.features else _warm_up(sensing)))
+    # A model retrained from passes with no sample rate has no use for the kernels, which compile slowly.
+    of_values = OWN in sensing.features or (not sensing.rate_hz and "type" in bundle.spec.provenance)
+    estimator.after_pass(estimator.new_life(), Cut(seen if of_values else _warm_up(sensing)))
     log.info("bundle %s (%s) runs on %s: %s", bundle.id, path, backend.name, backend.why)
     return Serving(estimator, backend.name, Need.of(sensing, bundle.spec.levels), sensing_id(sensing))
 

@@ -229,6 +229,15 @@ def test_data_sets_hold_what_was_sent(edgewear, tmp_path):
     )
 
 
+def test_a_value_that_the_gateway_added_lately_does_not_cost_the_older_lives(edgewear, tmp_path):
+    with shop(tmp_path) as floor:
+        floor.life(made_up_life(0, 5))
+        floor.life([(values | {"coolant": 3.0}, um) for values, um in made_up_life(1, 5)])
+    edgewear("history", "--state-dir", tmp_path, "-o", tmp_path / "sets")
+    dataset = load_dataset(tmp_path / "sets")
+    assert (len(dataset.lives), dataset.channels) == (2, ("power", "thrust"))
+
+
 class Parsed(HTMLParser):
     def __init__(self, text):
         super().__init__()
