@@ -1,4 +1,4 @@
-"""The 34 features through Python, on one core, from float32 noise with a tone and an offset.
+"""The default's features, and all 34, in Python on one core, from float32 noise with a tone and an offset.
 
 The usual code is tests/twins.py. The vectorised baseline takes all channels at once with NumPy, scipy.fft
 and pywt.dwt, in float32, and shares its intermediate results. TSFEL computes only the features that it has.
@@ -13,6 +13,7 @@ import scipy.fft
 
 import twins
 from edgewear.features import extract
+from edgewear.features.names import DEFAULT
 from timing import Row, fastest
 
 RATE_HZ = 50_000
@@ -77,6 +78,20 @@ def signal(channels: int, length: int) -> np.ndarray:
 
 
 def rows() -> Iterator[Row]:
+    for length in (200_000, 200_003, 203_571):  # easy for an FFT, a prime, and between the two
+        x = signal(7, length)
+        works = (
+            partial(extract, x, RATE_HZ, names=names) for names in (DEFAULT, (*DEFAULT, "center_frequency"))
+        )
+        ours, theirs = fastest(*works)
+        yield Row(
+            f"The default's, 7 x {length:,}",
+            "The same with `center_frequency`",
+            ours * 1e6,
+            theirs * 1e6,
+            "us",
+            "3",
+        )
     x = signal(7, 10_000)
     np.testing.assert_allclose(vectorised(x), extract(x, RATE_HZ), rtol=1e-2, atol=1e-3)
     for name, baseline, target in [

@@ -32,12 +32,16 @@ class Summary:
     def add(self, samples: np.ndarray) -> None:
         """Take the next samples (channels x samples). The array must not be changed afterwards."""
         length = samples.shape[1]
+        if not self.length and length > BLOCK and samples.flags.c_contiguous and samples.dtype == self.dtype:
+            self.length = length
+            self._fold(samples, 0)  # a whole recording needs no copy
+            return
         for start in range(0, length, self.batch):
             part = samples[:, start : start + self.batch] if length > self.batch else samples
             self.pending.append(part)
             self.length += part.shape[1]
             if self.length - self.done > self.batch:
-                self._fold()
+                self._fold(self._joined(), self._pending_from)
 
     def rewind(self, length: int) -> None:
         """Take back all samples past `length`, and perhaps some before it: go on from `self.length`."""
@@ -70,32 +74,33 @@ class Summary:
                 np.concatenate(self.pending, axis=1, out=joined)
         return joined
 
-    def _summed(self, samples: np.ndarray, count: int) -> np.ndarray:
-        """The blocks so far, and this many more from the pending samples."""
+    def _summed(self, samples: np.ndarray, first: int, count: int) -> np.ndarray:
+        """The blocks so far, and this many more from samples that begin at `first` in the signal."""
         if (stop := self.count + count) > len(self.rows):
-            self.rows = np.resize(
-                self.rows[: self.count], (max(stop, min(2 * stop, MOST_BLOCKS)), *self.rows.shape[1:])
+            old, self.rows = (
+                self.rows,
+                np.empty((max(stop, min(2 * stop, MOST_BLOCKS)), *self.rows.shape[1:])),
             )
-        first = self.done - self._pending_from
-        blocks.summarise(
-            samples, first, BLOCK, self.lead, self.bank, self.with_bands, self.rows[self.count : stop]
-        )
+            self.rows[: len(old)] = old
+        (samples := samples.view()).flags.writeable = False  # so that one compiled form serves all
+        new = self.rows[self.count : stop]
+        blocks.summarise(samples, self.done - first, BLOCK, self.lead, self.bank, self.with_bands, new)
         return self.rows[:stop]
 
-    def _fold(self) -> None:
-        """Move whole blocks out of the pending samples, but never the last: it may be the signal's end."""
-        samples, count = self._joined(), (self.length - self.done - 1) // BLOCK
-        rows = self._summed(samples, count)
-        self.count, self.done = len(rows), self.done + count * BLOCK
-        self.pending = [samples[:, self._pending_from - self.length :]]
-        if self.count >= MOST_BLOCKS:
-            old = self._regrouped(rows[:-RECENT], _grid(self.done - RECENT * BLOCK, OLD))
-            self.count = len(old) + RECENT
-            self.rows[: self.count] = np.concatenate([old, rows[-RECENT:]])
+    def _fold(self, samples: np.ndarray, first: int) -> None:
+        """Put all whole blocks in rows, but never the last: it may be the signal's end."""
+        while count := min((self.length - self.done - 1) // BLOCK, MOST_BLOCKS - self.count):
+            rows = self._summed(samples, first, count)
+            self.count, self.done = len(rows), self.done + count * BLOCK
+            if self.count == MOST_BLOCKS:
+                old = self._regrouped(rows[:-RECENT], _grid(self.done - RECENT * BLOCK, OLD))
+                self.count = len(old) + RECENT
+                self.rows[: self.count] = np.concatenate([old, rows[-RECENT:]])
+        self.pending = [samples[:, self._pending_from - first :]]
 
     def _ended(self) -> np.ndarray:
         """The blocks as they would be if the signal ended here."""
-        return self._summed(self._joined(), max(-((self.done - self.length) // BLOCK), 0))
+        return self._summed(self._joined(), self._pending_from, max(-((self.done - self.length) // BLOCK), 0))
 
     @staticmethod
     def _starts(rows: np.ndarray) -> np.ndarray:
