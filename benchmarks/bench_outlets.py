@@ -10,7 +10,6 @@ for the tools and never read the answer.
 
 import json
 import queue
-import shutil
 import socket
 import tempfile
 import time
@@ -21,8 +20,8 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-from playwright.sync_api import sync_playwright
 
+import browsers
 import rig
 from edgewear.dataset import load_dataset
 from edgewear.dataset.simulate import CHANNELS, simulate_dataset
@@ -82,12 +81,9 @@ def rows() -> Iterator[Row]:
         for number in range(TOOLS):
             for side in sides:
                 side.cut(number, samples)
-        browser = stack.enter_context(sync_playwright()).chromium.launch(
-            executable_path=shutil.which("chromium")
-        )
-        page = browser.new_page()
-        page.goto(f"http://127.0.0.1:{port}")
-        page.locator("#tools li").nth(TOOLS - 1).wait_for()
+        page = stack.enter_context(browsers.launch("chromium"))
+        page.go(f"http://127.0.0.1:{port}")
+        rig.wait_until(lambda: page.run("document.querySelectorAll('.card').length") == TOOLS)
         scraper = stack.enter_context(ThreadPoolExecutor(1))
 
         def play(first: int, count: int) -> np.ndarray:

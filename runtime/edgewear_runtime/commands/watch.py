@@ -15,5 +15,6 @@ def command(read_config: Any, machine: str | None, once: bool) -> None:
 
     from edgewear_runtime.terminal.watch import watch
 
+    config = read_config()
     with suppress(KeyboardInterrupt):
-        watch(read_config().needs_broker(), machine, once)
+        watch(config.needs_broker(), machine, once, config.http)

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 from edgewear.estimator.estimate import Estimate
 from edgewear_runtime.config import HttpSettings, SparkplugSettings
 from edgewear_runtime.events import Event, Told
+from edgewear_runtime.history.life import PastLife
 from edgewear_runtime.mqtt.broker import Broker
 
 
@@ -23,6 +24,9 @@ class Plant(Protocol):
 
     def entries(self, machine: str, tool: str) -> list[Told]:
         """What can be undone or put back, the one entered last first."""
+
+    def past_lives(self, machine: str, tool: str) -> list[PastLife]:
+        """The pocket's last finished lives, oldest first."""
 
     def status(self) -> dict[str, Any]:
         """The status message of docs/mqtt.md, as of now."""

@@ -8,16 +8,6 @@ import pytest
 HERE = Path(__file__).parent
 
 
-@pytest.fixture(scope="module")  # it holds this thread's event loop, which other tests need
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("there is no chromium on PATH")
-    api = pytest.importorskip("playwright.sync_api")
-    api.expect.set_options(timeout=60_000)
-    with api.sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
-
-
 @pytest.fixture(scope="session")
 def tahu():
     """Eclipse Tahu's codec: `tahu(decode=HEX)` or `tahu(encode=PAYLOAD)`."""

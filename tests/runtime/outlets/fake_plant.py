@@ -31,6 +31,7 @@ def estimate(machine="mill", tool="T1", number=1, age_s=0, **fields):
 class FakePlant:
     def __init__(self, *estimates):
         self.estimates, self.submitted, self.refusal, self.well = list(estimates), [], None, True
+        self.turn_comes = True
         self.report = {
             "refused": {},
             "dropped": {},
@@ -46,6 +47,14 @@ class FakePlant:
     def history(self, machine, tool):
         return [e for e in self.estimates if (e.machine, e.tool) == (machine, tool)]
 
+    def retired(self):
+        return []
+
+    def entries(self, machine, tool):
+        return []
+
+    past_lives = entries
+
     def status(self):
         return self.report
 
@@ -56,6 +65,7 @@ class FakePlant:
         if self.refusal:
             raise self.refusal
         self.submitted.append((machine, event))
+        return self.turn_comes
 
 
 @contextmanager
@@ -63,6 +73,8 @@ def web(plant, state_dir, **settings):
     server = WebServer(HttpSettings(rig.free_port(), **settings), state_dir)
     server.url = f"http://127.0.0.1:{server.server_address[1]}"
     server.start(plant)
+    for each in plant.estimates:
+        server.publish(each, 0)
     try:
         yield server
     finally:

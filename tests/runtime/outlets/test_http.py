@@ -116,7 +116,10 @@ def test_an_event_reaches_the_service_and_a_refusal_comes_back(server):
         ("mill", "a", "tool_replaced")
     ]
     server.plant.refusal = Refusal("nothing_to_undo", "nothing to undo")
-    assert post(server, REPLACED | {"type": "undo"}) == (409, '{"error":"nothing to undo"}')
+    assert post(server, REPLACED | {"type": "undo"}) == (
+        409,
+        '{"error":"nothing to undo","kind":"nothing_to_undo"}',
+    )
 
 
 @pytest.mark.parametrize(

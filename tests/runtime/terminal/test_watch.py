@@ -26,13 +26,26 @@ def test_one_table_ranked_in_words_and_safe_for_a_terminal(edgewear, mosquitto, 
     retain({"wear_um": "not ours"}, topics.wear("mill", "T3"))
     retain({"state": "offline"}, topics.status("box"))
     note, header, first, second = edgewear("watch", "--broker", mosquitto.url).stdout.splitlines()
-    assert note == "Service box is offline" and header.startswith("machine")
-    assert " ".join(first.split()) == "mill T2 REPLACE 150 200 190-212 0 - 2 h good"
+    assert note == "Service box is offline" and header.startswith("do ") and "load" not in header
+    assert " ".join(first.split()) == "CHANGE mill T2 REPLACE 0 200 190-212 150 model 2 h STALE good"
     assert second.endswith("degraded: A sensor shows no signal (?[2Jfx); from_the_future")
     assert "lathe" not in edgewear("watch", "--broker", mosquitto.url, "--machine", "mill").stdout
 
 
-def test_on_a_terminal_it_is_live_until_ctrl_c(mosquitto, retain):
+def test_with_no_model_it_shows_counts_and_load(edgewear, mosquitto, retain):
+    counted = {"wear_um": None, "wear_low_um": None, "model": "", "basis": "load", "cutting_s": 600}
+    retain(
+        estimate(tool="1", number=20, **counted, load_rise=0.23, cutting_left_s=3900, parts=10, parts_left=65)
+    )
+    retain(estimate(tool="2", **counted, state="warning", alarm="no_load", passes_left=None))
+    retain(estimate("saw", "3", **counted, cause="replacement"))  # what a person entered is no sign of life
+    header, *rows = edgewear("watch", "--broker", mosquitto.url).stdout.splitlines()
+    alarm, due, entered = (" ".join(row.split()) for row in rows)
+    assert "wear_um" not in header and alarm.startswith("CHANGE mill 2 NO LOAD") and "STALE" in entered
+    assert due.startswith("this shift mill 1 ok 130 65 1 h+ +23% 20 10 10 min load")
+
+
+def test_on_a_terminal_it_is_live_until_ctrl_c(mosquitto, listener, retain):
     screen, terminal = pty.openpty()
     command = [sys.executable, "-m", "edgewear", "watch", "--broker", mosquitto.url]
     with subprocess.Popen(command, stdout=terminal) as watch, os.fdopen(screen, errors="replace") as lines:
@@ -40,5 +53,7 @@ def test_on_a_terminal_it_is_live_until_ctrl_c(mosquitto, retain):
         next(line for line in lines if "No estimates yet" in line)
         retain(estimate(tool="T77"))
         next(line for line in lines if "T77" in line)
+        listener.client.publish(topics.wear("mill", "T77"), b"", qos=1, retain=True)  # it is retired
+        next(line for line in lines if "No estimates yet" in line)
         watch.send_signal(signal.SIGINT)
         assert watch.wait() == 0

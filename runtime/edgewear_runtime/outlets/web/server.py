@@ -29,7 +29,7 @@ log = logging.getLogger("edgewear")
 
 MAX_CONNECTIONS = 64
 MAX_BODY_BYTES = 4096
-BUTTONS = ("tool_replaced", "wear_measured", "undo")
+BUTTONS = ("tool_replaced", "wear_measured", "tool_retired", "undo")
 TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 FILES = {
     f"/{file.name}".removesuffix("index.html"): file for file in Path(__file__).with_name("static").iterdir()
@@ -63,11 +63,12 @@ class WebServer(socketserver.ThreadingTCPServer):
         log.info("the page is on port %d of %s; its buttons need the token in %s", port, host, token_file)
 
     def start(self, plant: Plant) -> None:
-        self.plant, self.metrics = plant, Metrics(plant)
+        self.plant, self.metrics, self.overview = plant, Metrics(plant), views.Overview(plant, self.settings)
         self.thread.start()
 
     def publish(self, estimate: Estimate, latency_s: float) -> None:
         self.metrics.count(estimate, latency_s)
+        self.overview.hear(estimate)
 
     def retire(self, machine: str, tool: str) -> None:
         """The page and the metrics list only the plant's latest estimates."""
@@ -110,11 +111,13 @@ class Handler(BaseHTTPRequestHandler):
             (self._post if self.command == "POST" else self._get)(path, dict(parse_qsl(query)))
         except Denied as denied:
             self._send_json({"error": denied.args[1]}, denied.args[0])
+        except Refusal as refusal:
+            self._send_json({"error": str(refusal), "kind": refusal.kind}, HTTPStatus.CONFLICT)
 
     do_HEAD = do_POST = do_GET
 
     def _get(self, path: str, query: dict[str, str]) -> None:
-        plant = self.server.plant
+        plant, pocket = self.server.plant, (query.get("machine", ""), query.get("tool", ""))
         if path in FILES:
             self._send(FILES[path].read_bytes(), TYPES[FILES[path].suffix])
         elif path == "/healthz":
@@ -124,9 +127,11 @@ class Handler(BaseHTTPRequestHandler):
         elif path == "/metrics":
             self._send(self.server.metrics.text(), "text/plain; version=0.0.4")
         elif path == "/api/tools":
-            self._send_json(views.overview(plant, self.server.settings.stale_after_s))
+            self._send_json(self.server.overview.now())
         elif path == "/api/curve":
-            self._send_json(views.curve(plant.history(query.get("machine", ""), query.get("tool", ""))))
+            self._send_json(views.curve(plant.history(*pocket)))
+        elif path == "/api/record":
+            self._send_json(views.record(plant, *pocket))
         else:
             raise Denied(HTTPStatus.NOT_FOUND, "No such page")
 
@@ -152,14 +157,11 @@ class Handler(BaseHTTPRequestHandler):
             raise Denied(HTTPStatus.BAD_REQUEST, str(refusal)) from refusal
         if event.type not in BUTTONS:
             raise Denied(HTTPStatus.BAD_REQUEST, f"The type must be one of {', '.join(BUTTONS)}")
-        machine = query.get("machine", "")
-        if not any((e.machine, e.tool) == (machine, event.tool) for e in self.server.plant.latest()):
+        plant, machine = self.server.plant, query.get("machine", "")
+        retired = plant.retired() if event.type in ("undo", "tool_retired") else []
+        if (machine, event.tool) not in [*((e.machine, e.tool) for e in plant.latest()), *retired]:
             raise Denied(HTTPStatus.NOT_FOUND, "No such tool on that machine")
-        try:
-            self.server.plant.submit(machine, event)
-        except Refusal as refusal:
-            raise Denied(HTTPStatus.CONFLICT, str(refusal)) from refusal
-        self._send_json({"id": event.id})
+        self._send_json({"id": event.id, "waiting": not plant.submit(machine, event)})
 
     def _send_json(self, value: Any, status: HTTPStatus = HTTPStatus.OK) -> None:
         self._send(msgspec.json.encode(value), "application/json", status)

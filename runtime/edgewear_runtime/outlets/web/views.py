@@ -1,26 +1,44 @@
-"""What the page is told: the ranked tools, and one tool's curve."""
+"""What the page is told: the ranked tools, and one tool's curve and record."""
 
 import time
+from collections import Counter
 from typing import Any
 
 from edgewear.estimator.estimate import Estimate
 from edgewear.estimator.quality import in_words
+from edgewear_runtime.config import HttpSettings
 from edgewear_runtime.outlets import Plant
-from edgewear_runtime.outlets.urgency import by_urgency
+from edgewear_runtime.outlets.activity import Activity
+from edgewear_runtime.outlets.urgency import ranked
 
 CURVE_POINTS = 400  # about one for every two pixels
 
 
-def overview(plant: Plant, stale_after_s: float) -> dict[str, Any]:
-    tools = by_urgency(plant.latest())
-    return {
-        "now_ms": round(time.time() * 1000),  # ages go by our clock, since a tablet's may be wrong
-        "stale_after_s": stale_after_s,
-        "healthy": plant.healthy(),
-        "status": plant.status(),
-        "words": {reason: in_words(reason) for reason in {r for tool in tools for r in tool.reasons}},
-        "tools": tools,
-    }
+class Overview:
+    def __init__(self, plant: Plant, settings: HttpSettings) -> None:
+        self.plant, self.settings, self.activity = plant, settings, Activity(settings.stale_after_s)
+        self.entered: Counter[tuple[str | None, str | None]] = Counter()
+
+    def hear(self, estimate: Estimate) -> None:
+        self.activity.hear(estimate)
+        self.entered[estimate.machine, estimate.tool] += estimate.cause != "pass"
+
+    def now(self) -> dict[str, Any]:
+        now, status, shift_s = time.time(), self.plant.status(), self.settings.shift_h * 3600
+        pairs = ranked(self.plant.latest(), self.activity, set(status["silent"]), now, shift_s)
+        return {
+            "now_ms": round(now * 1000),  # ages go by our clock, since a tablet's may be wrong
+            "stale_after_s": self.settings.stale_after_s,
+            "shift_s": shift_s,
+            "healthy": self.plant.healthy(),
+            "status": status,
+            "words": {reason: in_words(reason) for reason in {r for e, _ in pairs for r in e.reasons}},
+            "tools": [estimate for estimate, _ in pairs],
+            "calls": [call for _, call in pairs],
+            # A record costs the service time, so the page asks for it only when this count has moved.
+            "entered": [self.entered[e.machine, e.tool] for e, _ in pairs],
+            "retired": self.plant.retired(),
+        }
 
 
 def curve(life: list[Estimate]) -> dict[str, Any]:
@@ -28,7 +46,14 @@ def curve(life: list[Estimate]) -> dict[str, Any]:
     step = -(-len(life) // CURVE_POINTS) or 1
     return {
         "points": [
-            (e.number, e.wear_um, e.wear_low_um, e.wear_high_um, e.life_used) for e in life[::-step][::-1]
+            (e.number, e.wear_um, e.wear_low_um, e.wear_high_um, e.life_used, e.load_rise)
+            for e in life[::-step][::-1]
         ],
         "measurements": [(e.number, e.measured_um) for e in life if e.measured_um is not None],
     }
+
+
+def record(plant: Plant, machine: str, tool: str) -> dict[str, Any]:
+    """What people entered for a pocket, and the tools that it held before."""
+    life = next((e.life for e in plant.latest() if (e.machine, e.tool) == (machine, tool)), None)
+    return {"life": life, "entries": plant.entries(machine, tool), "lives": plant.past_lives(machine, tool)}
