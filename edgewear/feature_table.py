@@ -37,7 +37,8 @@ def file_features(
         raise InputError(f"{path}: has {recording.length} samples, too few for the window {window}")
     if not (rate_hz := rate_hz or recording.rate_hz or settings.sample_rate_hz):
         why = "".join(f" ({each})" for each in recording.notes if "time column" in each)
-        raise InputError(f"{path}: does not show its sample rate{why}; give --rate HZ, or --time-unit")
+        other = "" if why else ", or --time-unit if it has a time column with no known unit"
+        raise InputError(f"{path}: does not show its sample rate{why}; give --rate HZ{other}")
     for oddity in recording.notes:
         note(f"{path}: {oddity}")
     if recording.rate_hz and not same_rate(rate_hz, recording.rate_hz):

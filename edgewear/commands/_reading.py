@@ -1,6 +1,7 @@
 """Flags about reading files. `reading_options` gives the keyword arguments of `ReadOptions`."""
 
 import math
+import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -51,7 +52,8 @@ def adding(*options: Callable[[Any], Any]) -> Callable[[Function], Function]:
 
 
 def names(ctx: click.Context, param: click.Parameter, text: str | None) -> tuple[str, ...]:
-    return tuple(name.strip() for name in (text or "").split(",") if name.strip())
+    """A comma within brackets, as in `load[u1,2]`, is part of a name."""
+    return tuple(name.strip() for name in re.split(r",(?![^\[(]*[\])])", text or "") if name.strip())
 
 
 recording_options = adding(*_RECORDINGS)

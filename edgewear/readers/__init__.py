@@ -19,7 +19,7 @@ __all__ = ["FORMATS", "ReadOptions", "find_recordings", "read_pieces", "read_rec
 # What a format is called, its reader, and its suffixes. A reader is imported when it is first needed.
 FORMATS = (
     ("text", "text.delimited.read", ".csv .tsv .txt .lvm .dat .asc .gz"),
-    ("workbook", "text.delimited.read_sheets", ".xlsx .xlsm .xlsb .xls .ods"),
+    ("workbook", "text.delimited.read", ".xlsx .xlsm .xlsb .xls .ods"),
     ("TDMS", "tdms.read", ".tdms"),
     ("MATLAB", "matlab.read", ".mat"),
     ("HDF5", "hdf5.read", ".h5 .hdf5 .hdf"),
@@ -75,7 +75,9 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         raise
     except Exception as error:
         cause = str(error).partition("\n")[0][:200] or type(error).__name__
-        raise InputError(f"{path}: cannot be read as a {kind} file: {cause}") from error
+        raise InputError(
+            f"{path}: cannot be read as a {kind} file; it may be damaged or cut off ({cause})"
+        ) from error
 
 
 def find_recordings(folder: Path) -> list[Path]:

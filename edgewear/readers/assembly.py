@@ -12,8 +12,8 @@ from edgewear.readers import clock
 from edgewear.readers.contents import Contents, Signal
 from edgewear.readers.groups import choose_group
 from edgewear.readers.options import MOST_CHANNELS, MOST_VALUES, Request, advice
-from edgewear.signals.names import is_unit, name_key, unit_key
-from edgewear.signals.recording import Recording, find_channels, match_channels, pick_channels
+from edgewear.signals.names import is_called, is_unit, listed, name_key, unit_key
+from edgewear.signals.recording import Recording, find_channels, pick_channels
 from edgewear.signals.window import Window
 
 CLOCK_SAMPLES = 1 << 18  # of a recording that is read in pieces, so many give the rate
@@ -87,8 +87,11 @@ class Selection:
         stated_hz, readings = self.channels[0].rate_hz, []
         for time in self.clocks:
             unit = clock_unit(time, self.request)
-            readings.append((*clock.rate_of(time.read(span), unit, span.start), unit))
-            if readings[-1][0] and not readings[-1][1]:
+            shown_hz, fault = clock.rate_of(time.read(span), unit, span.start)
+            if shown_hz and not (unit or clock.may_be_seconds(time.name, time.unit, shown_hz)):
+                shown_hz = None
+            readings.append((shown_hz, fault, unit))
+            if shown_hz and not fault:
                 break
         ranked = sorted(readings, key=lambda reading: (not reading[0], bool(reading[1])))
         shown_hz, fault, unit = ranked[0] if ranked else (None, None, "")
@@ -113,6 +116,7 @@ def split_off_clocks(
     clocks, rest = [stated] if stated else [], [signal for signal in signals if signal is not stated]
     if any(signal.name for signal in signals):
         named = [signal for signal in rest if _is_called_clock(signal)]
+        named = [s for s in named if s.label != "T"] or named  # beside a clock, T is a temperature
         clocks += sorted(named, key=lambda time: not clock.time_unit(time.name, time.unit))
         rest = [
             s for s in _without(rest, named) if len(signals) == 1 or not clock.is_counter(s.name, s.start)
@@ -148,8 +152,8 @@ def _acts_as_clock(signal: Signal, clocks: list[Signal], request: Request) -> bo
     if not (is_even := clock.runs_evenly(start)) or not (clocks or signal.rate_hz):
         return is_even
     rows = np.arange(len(start))
-    known = [clocks[0].start()] if clocks else [rows, rows / (signal.rate_hz or 1)]
-    return any(clock.keeps_pace(start, times) for times in known)
+    times = clocks[0].start() if clocks else rows / (signal.rate_hz or 1)
+    return clock.keeps_pace(start, times) or bool((np.diff(start) == 1).all())
 
 
 def _without(signals: list[Signal], others: list[Signal]) -> list[Signal]:
@@ -159,8 +163,10 @@ def _without(signals: list[Signal], others: list[Signal]) -> list[Signal]:
 def _stated_clock(signals: Sequence[Signal], request: Request) -> Signal | None:
     if not (wanted := request.options.time_column):
         return None
-    labels = [signal.label or str(number) for number, signal in enumerate(signals, 1)]
-    return signals[match_channels(labels, [wanted], request.path)[0]]
+    labels = tuple(signal.label or str(number) for number, signal in enumerate(signals, 1))
+    if not (found := find_channels(labels, (wanted,))):
+        raise InputError(f"{request.path}: has no time column {wanted!r}; it has {listed(labels, 32)}")
+    return signals[found[0]]
 
 
 def _names(channels: list[Signal], request: Request) -> tuple[str, ...] | None:
@@ -191,6 +197,7 @@ def _asked(channels: list[Signal], names: tuple[str, ...] | None, request: Reque
     """A bracket in a name that is asked for must be the channel's own: `Load [Y]` is not `Load [X]`."""
     rows = pick_channels(names, len(channels), request.channels, request.path)
     for row, name in zip(rows, request.channels, strict=True):
-        if channels[row].name and not find_channels((channels[row].label,), (name,)):
-            raise InputError(f"{request.path}: has no channel {name!r}; it has {channels[row].label}")
+        its = channels[row]
+        if its.name and not (is_called(its.label, name) or find_channels((its.label,), (name,))):
+            raise InputError(f"{request.path}: has no channel {name!r}; it has {its.label}")
     return rows

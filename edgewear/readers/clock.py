@@ -10,19 +10,24 @@ import numpy as np
 
 from edgewear.signals.names import SECONDS, is_unit, unit_key, words
 
-_TIME = "time|zeit|temps|tiempo|tempo|tijd|czas|zaman|время|时间|時間|時刻|시간"
+_TIME = "time|zeit|temps|tiempo|tempo|tijd|aika|czas|čas|zaman|время|时间|時間|時刻|시간"
 _CLOCK = re.compile(
     r"(?:relative|elapsed|rel|abs|absolute|sample|date|unix|epoch)?"
     rf"(?:t|(?:{_TIME})s?|timestamps?|zeitstempel|tout|xvalue|xaxis)(?:utc|vec|vector|axis|track|elapsed)?"
     r"|year|month"
 )
-_HINT = re.compile(rf"{_TIME}|stamp|clock|tick|elapsed|epoch|date|datum|uhr|heure|hora|\b(?:t|ts|utc|unix)\b")
-_COUNTER = re.compile(
-    r"(?:index|idx|samples?|row|scan|record|sequence|seq|count|counter|unnamed0|n)?(?:n[or]|index)?"
+_HINT = re.compile(
+    rf"{_TIME}|stamp|clock|clk|millit|tick|elapsed|epoch|date|datum|uhr|heure|hora|\b(?:t|ts|utc|unix)\b"
 )
-_GLUED = re.compile(rf"(.*(?:{_TIME}|stamp|elapsed))([mun]s|s|sec|millis|micros|nanos)")
+_COUNTER = re.compile(
+    r"(?:index|idx|samples?|row|line|point|frame|packet|scan|record|sequence|seq|count|counter|unnamed0"
+    r"|lfd|n)?(?:n[or]|num(?:[bm]er)?|index|id)?"
+)
+_GLUED = re.compile(rf"(.*(?:{_TIME}|stamp|elapsed|betriebs))([mun]s|s|sec|millis|micros|nanos|stunden)")
+_SCALED = re.compile(r"[\[(]\W*\d[\d.,]* ?[mu\u00b5n]?s")  # t [0.1 ms]
 _SENSOR = re.compile(
-    r"pos|dist|angle|travel|weg|depth|temp|force|kraft|load|acc|vib|curr|torq|power|speed|^[fav][xyz]$|^[yz]$"
+    r"pos|dist|angle|travel|weg|depth|temp|force|kraft|load|acc|vib|curr|torq|power|speed|rpm|feed|spindle|volt"
+    r"|press|^(?:[favm][xyz]|[yz]|ae|(?:ch|channel|ai)\W?\d+)$"
 )
 _RATE = re.compile(
     r"fs|sr|(?:sample|sampling|samp|scan)?rate|(?:sample|sampling)freq(?:uency)?|abtast(?:rate|frequenz)|messrate"
@@ -40,7 +45,7 @@ def time_unit(name: str, unit: str) -> str:
     """The unit of time that a column states, as in `t [ms]`, `t/ms`, `TimeMs` or `millis`. Else empty."""
     if unit := unit_key(unit):
         return unit if unit in SECONDS else ""
-    parts = _parts(name)
+    parts = [] if _SCALED.search(name) else _parts(name)
     # A lone letter is a unit only after another word, and `min` is seldom minutes.
     spelt = [part for i, part in enumerate(parts) if (i or len(part) > 1) and (part != "min" or i)]
     return next((unit_key(part) for part in reversed(spelt) if unit_key(part) in SECONDS), "")
@@ -61,6 +66,13 @@ def may_be_clock(name: str, unit: str) -> bool:
     return bool(is_hinted and not _is_physical(unit)) or is_named_clock(name, unit)
 
 
+def may_be_seconds(name: str, unit: str, rate_hz: float) -> bool:
+    """Of a clock with no known unit. Under a name that says nothing, steps of 0.5 may be milliseconds."""
+    bracket = unit or "".join(re.split(r"[\[(]", name)[1:])
+    is_other = _SCALED.search(name) or re.search(r"(?i)tick|sample|cycle|takt|[^ -~]", bracket)
+    return not is_other and (not name or may_be_clock(name, unit) or rate_hz >= 100)
+
+
 def is_counter(name: str, start: Callable[[], np.ndarray]) -> bool:
     return bool(_COUNTER.fullmatch("".join(words(name))) and (np.diff(start().astype(float)) == 1).all())
 
@@ -76,8 +88,8 @@ def rises(values: np.ndarray) -> bool:
 
 
 def runs_evenly(values: np.ndarray) -> bool:
-    """As only a clock does: in like steps, though it may jitter, skip a few, or tick slower than the rows."""
-    steps = np.diff(values.astype(np.float64))
+    """As only a clock does: in like steps, though it may jitter, skip, wrap, or tick slower than the rows."""
+    steps = _steps(values)
     if len(steps) < 8 or steps.min() < 0 < steps.max() or len(ticks := np.flatnonzero(steps)) < 3:
         return False
     each = steps[ticks[1:]] / np.diff(ticks)
@@ -90,8 +102,17 @@ def keeps_pace(values: np.ndarray, times: np.ndarray) -> bool:
         times = (times - times[0]) / np.timedelta64(1, "s")
     if not rises(times):
         return False
-    thousands = math.log10(float(np.ptp(values)) / float(np.ptp(times))) / 3
-    return abs(thousands - round(thousands)) < 0.002
+    pace = abs(_steps(values).mean() / _steps(times).mean())
+    units = [*SECONDS.values(), 1e-7]  # Windows counts in tenths of a microsecond
+    return any(abs(pace * one / other - 1) < 0.014 for one in units for other in (1.0, 1e-3, 1e-6, 1e-9))
+
+
+def _steps(values: np.ndarray) -> np.ndarray:
+    """Without those at which a counter of whole numbers is full and starts again."""
+    steps = np.diff(values := values.astype(np.float64))
+    wraps = steps < -0.9 * values.max(initial=0)
+    is_wrapping = wraps.any() and values.min() >= 0 and values.max() >= 900 and not (values % 1).any()
+    return steps[~wraps] if is_wrapping else steps
 
 
 def rate_of(times: np.ndarray, unit: str, first: int = 0) -> tuple[float | None, str | None]:
@@ -128,7 +149,9 @@ def rate_of(times: np.ndarray, unit: str, first: int = 0) -> tuple[float | None,
     step = np.average(steps, weights=counts) if is_coarse else steps.mean()
     drift = np.cumsum((steps - step) * counts)
     doubt = (np.ptp(drift) / step + is_coarse) / counts.sum()
-    if doubt > MOST_DOUBT or jumps.size > 1 + len(steps) / 20:
+    # Samples that were stamped as they arrived, in bursts, show the pace of the link.
+    in_bursts = jumps.size > 2 and np.ptp(times) > 2 * step * len(times) and steps.std() > 0.1 * step
+    if doubt > MOST_DOUBT * (1 if is_coarse else 2) or in_bursts or jumps.size > 1 + len(steps) / 20:
         return None, fault or "is too coarse or too uneven to give the sample rate"
     return _in_hertz(float(times[0]), step, unit, doubt * (1 + jumps.size)), fault
 

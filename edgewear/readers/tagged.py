@@ -14,6 +14,7 @@ from edgewear.readers.options import MOST_CHANNELS, Request
 from edgewear.signals.names import is_unit
 
 _NUMBERED_TAG = re.compile(r"(?i)(?:^|[\W_])(?:id|tag|sensor|channel|axis|node|kanal)(?:id)?(?:[\W_]|$)")
+_VALUE = re.compile(r"(?i)(?:_|var|tag ?)?(?:value|wert|valeur|valore?)")
 
 
 def by_tag(signals: Sequence[Signal], texts: Sequence[Signal], request: Request) -> list[Signal] | None:
@@ -23,6 +24,7 @@ def by_tag(signals: Sequence[Signal], texts: Sequence[Signal], request: Request)
         return None
     everything, others = slice(0, signals[0].length), [each for each in signals if each not in numbered[:1]]
     clocks, values = split_off_clocks(others, replace(request, channels=()), [])
+    values = [each for each in values if _VALUE.fullmatch(each.name)] or values  # and not its quality
     named = [each for each in texts if _is_tag(each, clocks, len(values))]
     if not (tags := sorted(named, key=lambda text: is_unit(str(text.start()[0]))) or numbered):
         return None
@@ -33,17 +35,9 @@ def by_tag(signals: Sequence[Signal], texts: Sequence[Signal], request: Request)
     for tag in distinct:
         its, rate_hz = [column[whose == tag] for column in columns], None
         for time in clocks[:1]:
-            rate_hz, _ = clock.rate_of(times := its.pop(0), clock_unit(time, request))
-            found.append(
-                replace(
-                    time,
-                    name="time",
-                    length=len(times),
-                    read=times.__getitem__,
-                    unit=clock_unit(time, request),
-                    rate_hz=rate_hz,
-                )
-            )
+            times, unit = its.pop(0), clock_unit(time, request)
+            rate_hz, _ = clock.rate_of(times, unit)
+            found.append(Signal("time", len(times), times.__getitem__, unit, rate_hz))
         for number, (value, samples) in enumerate(zip(values, its, strict=True), 1):
             name = tag if isinstance(tag, str) else f"{tags[0].name} {tag:g}"
             name += f" {value.name or number}" * (len(values) > 1)
@@ -53,12 +47,12 @@ def by_tag(signals: Sequence[Signal], texts: Sequence[Signal], request: Request)
 
 def _is_tag(text: Signal, clocks: list[Signal], values: int) -> bool:
     """Tags take turns, or each starts the time anew. A state such as `idle` or `cutting` does neither."""
-    start = text.start()
-    if 2 * len(set(start.tolist())) > len(start):
+    distinct = set((start := text.start()).tolist())
+    if 2 * len(distinct) > len(start) or any(re.fullmatch(r"-?\d+[.,]\d+", str(tag)) for tag in distinct):
         return False
     if (start[1:] != start[:-1]).mean() > (0.3 if values == 1 else 0.9):
         return True
-    if not clocks or set(start.tolist()) == set(text.read(slice(text.length - 1, text.length)).tolist()):
+    if not clocks or distinct == set(text.read(slice(text.length - 1, text.length)).tolist()):
         return False
     every, times = (each.read(slice(0, text.length)) for each in (text, clocks[0]))
     return bool((np.diff(times).astype(float)[every[1:] != every[:-1]] < 0).any())

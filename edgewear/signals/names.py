@@ -8,15 +8,15 @@ SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0, "h": 3600.
 MICROMETRES = {"um": 1.0, "mm": 1e3, "in": 25_400.0}
 
 _SPELLINGS = {
-    "s": "sec secs second seconds sek sekunde sekunden secondes secondi segundos 秒",
-    "ms": "msec msecs millis millisecond milliseconds millisekunden",
-    "us": "usec usecs micros microsecond microseconds mikrosekunden",
-    "ns": "nsec nanos nanosecond nanoseconds",
-    "min": "mins minute minutes minuten",
-    "h": "hr hrs hour hours",
+    "s": "sec secs second seconds sek sekunde sekunden secondes secondi seg segundos sn с сек 秒",  # noqa: RUF001
+    "ms": "msec msecs msek millis millisec millisecond milliseconds millisekunden мс 毫秒",
+    "us": "usec usecs micros microsec microsecond microseconds mikrosekunden мкс 微秒",
+    "ns": "nsec nanos nanosec nanosecond nanoseconds",
+    "min": "mins minute minutes minuten minutos minuti мин",
+    "h": "hr hrs hour hours stunden heures horas",
     "d": "day days",
-    "um": "micron microns micrometer micrometers micrometre micrometres",
-    "mm": "millimeter millimeters millimetre millimetres",
+    "um": "micron microns micrometer micrometers micrometre micrometres мкм",
+    "mm": "millimeter millimeters millimetre millimetres мм",
     "in": "inch inches",
     "v": "volt volts",
     "a": "amp amps ampere amperes",

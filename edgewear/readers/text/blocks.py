@@ -88,7 +88,7 @@ def _is_entry(row: Row, key: int) -> bool:
 
 def _labels(above: list[Row], header: Row, body: list[Row], role: Role) -> tuple[list[str], list[Row]]:
     """A name that spans columns, such as `VB [mm]` over `1`, `2` and `3`, is joined to those under it."""
-    plain = trimmed(uncommented(header.cells))
+    plain = trimmed(uncommented(header.cells, max((len(row.cells) for row in body), default=0)))
     keys = [i for i, label in enumerate(plain) if label and role(label) in (*KEYS, "tool")]
 
     def spares_keys(row: Row) -> bool:

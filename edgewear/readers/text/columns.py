@@ -97,7 +97,7 @@ def read_columns(
         footer.clear()
         frame = _by_cell(rows(), layout, kinds, numbers, path, may_end_early, sparse)
     notes = [
-        f"its rows from line {row.line} on ({row.cells[0]}) are no samples, and were left out"
+        f"its rows from line {row.line} on ({_first_word(row)}) are no samples, and were left out"
         for row in footer[:1]
     ]
     if _ends_in_sums(frame, numeric):
@@ -129,16 +129,19 @@ def _rows(text: Text, layout: Layout, path: Path) -> Iterator[Row]:
     yield from split(text.whole, layout.separator, path, rest)
 
 
+def _first_word(row: Row) -> str:
+    return row.cells[0] or next(filter(None, row.cells))
+
+
 def _before_footer(rows: Iterator[Row], footer: list[Row]) -> Iterator[Row]:
     """Rows such as `Total` or `Mean` end the samples. They go to `footer`, unless samples follow them."""
+    seen = set()  # a word that comes twice is a tag or a state
     for row in rows:
-        first = row.cells[0]
-        if (
-            first[:1].isalpha()
-            and (footer or is_summary_word(first) or words(first)[0] in ("end", "ende"))
-            and len(footer) < 20
-        ):
+        first = _first_word(row)
+        is_new = first[:1].isalpha() and first not in seen and len(footer) < 20
+        if is_new and (footer or is_summary_word(first) or words(first)[0] in ("end", "ende")):
             footer.append(row)
+            seen.add(first)
         else:
             yield from footer
             footer.clear()
@@ -182,8 +185,10 @@ def _parsed(
         is_faulty = i in numeric and (column.has_nulls() or not math.isfinite(column.sum()))
         if not is_empty and (i >= width or is_faulty):
             return None
-    has_footer = len(frame) and 0 not in numeric and is_summary_word(frame[-1, 0] or "")
-    return frame if len(frame) >= len(layout.sample) and not has_footer else None
+    if len(frame) < len(layout.sample):
+        return None
+    first = next((cell for cell in frame.row(-1) if cell is not None), None)
+    return None if isinstance(first, str) and is_summary_word(first) else frame
 
 
 def _by_cell(
@@ -233,7 +238,8 @@ def _seconds(stamps: pl.Series) -> pl.Series:
     is_aligned = first and first == last and min(first)[0] >= 0 and stamps.str.len_bytes().n_unique() == 1
     if first and is_aligned and (stamps.str.slice(first[0][1], 1) == ":").all():  # three times as quick
         hours, minutes, seconds, fraction = (stamps.str.slice(start, stop - start) for start, stop in first)
-    else:
+    else:  # at midnight, spreadsheets write the date alone
+        stamps = stamps.str.replace(r"^[\d./-]{8,10}$", "00:00:00")
         hours, minutes, seconds, fraction = stamps.str.extract_groups(TIME_OF_DAY).struct.unnest()
     if hours.has_nulls() and fraction.null_count() == len(stamps):  # 08:15 is hours and minutes
         hours, minutes, seconds = minutes, seconds, seconds.clear(len(stamps)).fill_null("0")

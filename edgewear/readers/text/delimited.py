@@ -22,10 +22,12 @@ from edgewear.readers.text.lvm import read_segments
 from edgewear.readers.text.numbers import is_number
 from edgewear.readers.text.rows import SAMPLE_LINES, Row, split
 from edgewear.readers.text.table import Layout
-from edgewear.readers.text.workbook import read_workbook
+from edgewear.readers.text.workbook import is_workbook, read_workbook
 
 
 def read(request: Request) -> Contents:
+    if is_workbook(request.path):
+        return _read_sheets(request)
     text = Text.read(request.path, request.options.encoding)
     if text.head.startswith("LabVIEW Measurement"):
         return read_segments(text.whole, request)
@@ -34,7 +36,7 @@ def read(request: Request) -> Contents:
     return _table(text, _sniff(text.head, request), request)
 
 
-def read_sheets(request: Request) -> Contents:
+def _read_sheets(request: Request) -> Contents:
     """Each sheet that holds a table of numbers is a group."""
     grids = read_workbook(request.path)
     grids = {
@@ -42,7 +44,8 @@ def read_sheets(request: Request) -> Contents:
     }
     signals, notes, faults = list[Signal](), list[str](), []
     for title, grid in grids.items():
-        text = Text.of("".join("\t".join(row).replace('"', "") + "\n" for row in grid))
+        width = _table_width(grid)
+        text = Text.of("".join("\t".join(row[:width]).replace('"', "") + "\n" for row in grid))
         try:
             found = _table(text, _sniff(text.head, request, "\t"), request)
         except InputError as error:
@@ -56,6 +59,13 @@ def read_sheets(request: Request) -> Contents:
         if 2 * rows > longest and not any(signal.group == request.options.group for signal in signals):
             raise fault
     return Contents(signals, notes)
+
+
+def _table_width(grid: list[list[str]]) -> int:
+    """People work out a few figures to the right of the samples, past an empty column."""
+    filled = [sum(map(bool, column)) for column in zip(*grid, strict=True)]
+    gaps = (i for i, count in enumerate(filled) if not count and 10 * max(filled[i:]) < max(filled))
+    return next(gaps, len(filled))
 
 
 def _sniff(head: str, request: Request, separator: str | None = None) -> Layout:

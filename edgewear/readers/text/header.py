@@ -14,6 +14,8 @@ from edgewear.readers.text.table import Layout, is_units, unit_cells
 from edgewear.signals.names import name_key, split_unit
 
 TIME_OF_DAY = r"(?:(\d{1,2}):)?(\d\d?):(\d\d)(?:[.,:](\d+))?"
+_NAMES_LABEL = re.compile(r"(?i)(?:channel|signal|trace|kanal)? ?(?:names?)?:?")
+_UNITS_LABEL = re.compile(r"(?i)unit|einheit")
 _SETTING = re.compile(rf"\w\s*=|: +\d|{TIME_OF_DAY}")
 
 
@@ -24,10 +26,10 @@ def lay_out(rows: list[Row], separator: str, path: Path, header_row: int | None)
     width, numeric = _numeric_columns(rows, path)
     if header_row:
         names = next((i for i, row in enumerate(rows) if row.line == header_row), None)
-        if names is None:
+        if names is None or all(re.fullmatch(r"-?\d+[.,]\d+|", cell) for cell in rows[names].cells):
             raise InputError(f"{path}: line {header_row}, which header_row names, holds no names")
         first = names + 1 + _first_samples(rows[names + 1 :], numeric, path)
-        units = next((i for i in range(names + 1, first) if is_units(rows[i].cells, surely=True)), None)
+        units = _units_below(rows, names, first, numeric)
     else:
         first = _first_samples(rows, numeric, path)
         names, units, first = _header(rows, first, width, numeric)
@@ -36,7 +38,7 @@ def lay_out(rows: list[Row], separator: str, path: Path, header_row: int | None)
         width = Counter(len(trimmed(row.cells)) for row in sample).most_common(1)[0][0]
         return Layout([""] * width, [""] * width, rows[:first], sample, separator)
 
-    labels, above = trimmed(uncommented(rows[names].cells)), rows[:names] + rows[names + 1 : first]
+    labels, above = trimmed(uncommented(rows[names].cells, width)), rows[:names] + rows[names + 1 : first]
     below = unit_cells(rows[units].cells) if units is not None else []
     while len(labels) > numeric[-1] + 1 and is_number("".join(below[len(labels) - 1 : len(labels)])):
         above.append(Row(0, [labels.pop(), below[len(labels)]]))  # a setting, with its value under its name
@@ -86,7 +88,7 @@ def _header(
         return 0, None, 1  # how pandas heads columns that have no names
 
     def cells_of(i: int) -> list[str]:
-        return trimmed(uncommented(rows[i].cells))
+        return trimmed(uncommented(rows[i].cells, width))
 
     def has_units(i: int, surely: bool) -> bool:
         cells = cells_of(i)
@@ -97,13 +99,19 @@ def _header(
     def has_clock(i: int) -> bool:
         return any(clock.is_named_clock(*split_unit(cell)) for cell in cells_of(i))
 
+    def is_labelled(i: int) -> bool:  # as in `Name, Fx, Fy` over `Unit, N, N`
+        label, *rest = cells_of(i)
+        has_unit_row = any(_UNITS_LABEL.search(row.cells[0]) for row in rows[i:first])
+        return bool(label and _NAMES_LABEL.fullmatch(label)) and len(rest) == numeric[-1] and has_unit_row
+
     def is_names(i: int) -> bool:
         cells = cells_of(i)
         is_title = len(cells) == 1 and width > 1 and (width > 2 or " " in split_unit(cells[0])[0])
         if not cells or is_title or (is_comment(rows[i]) and len(cells) != len(numeric)):
             return False
         if any(map(is_number, cells)):  # a scope numbers its channels
-            return all(map(str.isdigit, cells[1:])) and (has_clock(i) or has_units(i, surely=True))
+            is_numbered = all(map(str.isdigit, cells[1:])) and len(set(cells)) == len(cells)
+            return is_numbered and (has_clock(i) or has_units(i, surely=True))
         return not (cells[0].endswith(":") or any(map(_SETTING.search, cells[: numeric[-1] + 1])))
 
     def is_damaged(cells: list[str]) -> bool:  # such a first row is reported, not taken for a title
@@ -116,22 +124,36 @@ def _header(
         while first and is_damaged(rows[first - 1].cells):
             first -= 1
         return None, None, first
-    # Names stand right above their units, or else hold a clock, or else are nearest to the samples.
-    full = [i for i in candidates if len(cells_of(i)) > numeric[-1]]
-    names, *_ = (
-        [i for i in full if has_units(i, surely=True)]
-        or [i for i in candidates[1:2] if i + 1 == candidates[0] and has_units(i, surely=False)]
-        or [i for i in full if has_clock(i) and len(cells_of(i)) == len(cells_of(candidates[0]))]
-        or candidates
-    )
-    units = names + 1 if has_units(names, surely=False) else None
-    start = names + 1 + (units is not None)
-    if units and rows[units].cells[0].lower().startswith(("unit", "einheit")):  # each row has its label
-        return names, units, first
-    wordy = [
-        i for i in range(start, first) if len(rows[i].cells) > 1 and not any(map(is_number, rows[i].cells))
-    ]
-    return names, units, wordy[-1] + 1 if wordy else start
+
+    def merit(i: int) -> tuple[bool, ...]:
+        """Of rows that are equal in all this, the one nearest to the samples is taken."""
+        is_full, is_as_wide = len(cells_of(i)) > numeric[-1], len(cells_of(i)) == len(cells_of(candidates[0]))
+        sensors = {cell for cell in cells_of(i) if cell.isalnum() and clock.may_be_sensor(cell, "")}
+        return (
+            is_labelled(i) and not has_clock(candidates[0]),
+            is_full and has_units(i, surely=True),
+            i + 1 == candidates[0] and has_units(i, surely=False),
+            is_full and is_as_wide and has_clock(i),
+            is_full and is_as_wide and len(sensors) == len(cells_of(i)),
+        )
+
+    names = max(candidates, key=merit)
+    units = names + 1 if has_units(names, surely=False) else _units_below(rows, names, first, numeric)
+    # A row with numbers is a damaged sample, to be reported, unless it is plain that a word labels a setting.
+    has_labels = is_labelled(names) or clock.is_named_clock(*split_unit(cells_of(names)[0]))
+    has_labels |= bool(units and _UNITS_LABEL.search(rows[units].cells[0]))
+    start = (units or names) + 1
+    for i in range(start, first):
+        cells = rows[i].cells
+        is_wordy = len(cells) > 1 and not any(map(is_number, cells))
+        if is_wordy or (has_labels and cells[0][:1].isalpha() and not is_number(cells[0])):
+            start = i + 1
+    return names, units, start
+
+
+def _units_below(rows: list[Row], names: int, first: int, numeric: list[int]) -> int | None:
+    cells = {i: rows[i].cells[: numeric[-1] + 1] for i in range(names + 1, first)}
+    return next((i for i in cells if len(cells[i]) > numeric[-1] and is_units(cells[i], surely=True)), None)
 
 
 def settings_of(layout: Layout, beside: bool) -> dict[str, str]:
@@ -139,13 +161,14 @@ def settings_of(layout: Layout, beside: bool) -> dict[str, str]:
 
     def texts() -> Iterator[str]:
         for row in [*layout.above, *layout.sample * beside]:
-            yield from (" ".join(row.cells), " ".join(row.cells[:2]), *row.cells)
+            yield from (" ".join(dict.fromkeys(row.cells)), " ".join(row.cells[:2]), *row.cells)
 
     found: dict[str, str] = {}
     for text in texts():
         if match := re.fullmatch(r"[#\s]*([^\d:=]+?)[\s:=]+\+?(\d[\d.,eE+-]*(?: \d+)?\s*[^\d\s]*)\s*", text):
             value = re.sub(r"(?<=\d)[ ,](?=\d)", ".", match[2])
             may_be_thousands = value != match[2] or layout.separator == ";"
-            if not (may_be_thousands and re.match(r"[1-9]\d{0,2}\.\d{3}\b", value)):
-                found.setdefault(name_key(match[1]), value)
+            is_doubtful = may_be_thousands and re.match(r"[1-9]\d{0,2}\.\d{3}(?!\d)", value)
+            is_doubtful = is_doubtful or (not layout.split_numbers and re.match(r"[1-9]\d* \d", match[2]))
+            found.setdefault(name_key(match[1]), "" if is_doubtful else value)
     return found

@@ -51,7 +51,10 @@ def is_comment(row: Row) -> bool:
     return first[:1] == "#" and (first[1:2] in " #" or (not any(row.cells[1:]) and not first.isupper()))
 
 
-def uncommented(cells: list[str]) -> list[str]:
+def uncommented(cells: list[str], width: int = 0) -> list[str]:
+    """A lone # is a comment's mark, or else, in a row of the table's `width`, heads the row numbers."""
+    if cells[0] == "#" and len(trimmed(cells)) == width:
+        return cells
     first = cells[0].lstrip("#").strip() if cells[0].startswith("#") else cells[0]
     return [first, *cells[1:]] if first or not cells[0] else cells[1:] or [""]
 

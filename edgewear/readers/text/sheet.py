@@ -20,7 +20,7 @@ from edgewear.readers.text.numbers import Numbers, is_number
 from edgewear.readers.text.rows import Row, is_comment, split, trimmed
 from edgewear.readers.text.table import Layout
 from edgewear.readers.text.totals import columns_that_add_up, is_summary_word
-from edgewear.readers.text.workbook import WORKBOOKS, read_workbook
+from edgewear.readers.text.workbook import is_workbook, read_workbook
 from edgewear.signals.names import listed, name_key, unit_key, words
 
 OTHER = "other"  # the role of a column whose numbers are read, though its name is not known
@@ -109,7 +109,7 @@ def read_sheets(path: Path, role: Role, options: ReadOptions) -> list[Sheet]:
     def known(label: str) -> str | None:
         return None if role(label) == OTHER else role(label)
 
-    if path.suffix.lower() in WORKBOOKS:
+    if is_workbook(path):
         grids = {
             title: [Row(line, cells) for line, cells in enumerate(grid, 1) if any(cells)]
             for title, grid in read_workbook(path).items()
@@ -183,7 +183,7 @@ def _is_total(rows: list[Row], at: int, roles: list[str | None]) -> bool:
     neighbours = [*rows[max(at - 1, 0) : at], *rows[at + 1 : at + 2]]
     if number == "1" or is_number(name) or any(row.cells[column] == name for row in neighbours):
         return False
-    if is_summary_word(name, alone=True):
+    if is_summary_word(name):
         return True
     if at < max(len(rows) - 1, 3) or any(row.cells[column] == name for row in rows[:at]):
         return False

@@ -14,9 +14,9 @@ _SUMMARY = re.compile(
 )
 
 
-def is_summary_word(cell: str, alone: bool = False) -> bool:
-    """Such as `Total`, `Summe:` or, unless it must stand `alone`, `T1 Average`."""
-    parts = ["".join(words(cell))] if alone else words(cell)
+def is_summary_word(cell: str) -> bool:
+    """Such as `Total`, `Summe:` or `T1 Average`."""
+    parts = words(cell)
     return bool(parts and (_SUMMARY.fullmatch(parts[0]) or _SUMMARY.fullmatch(parts[-1])))
 
 

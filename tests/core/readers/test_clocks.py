@@ -125,3 +125,63 @@ def test_a_name_finds_its_own_channel_or_none(present, wanted):
             name.lower().replace("(n)", "[n]").partition(" ") for name in (wanted, present[found[0]])
         )
         assert one[0] == other[0] and (one[2] == other[2] or not (one[2] and other[2]))
+
+
+ROWS = np.arange(200)
+
+
+@pytest.mark.parametrize(
+    ("name", "column"),
+    [
+        ("Millitm", ROWS * 10 % 1000),
+        ("hw", (65_000 + ROWS * 10) % 65_536),
+        ("hw", 7 + ROWS * 100_000),
+        ("Laufzt", ROWS / 6000),
+        ("IPO", 5000 + ROWS),
+        ("Number", 1 + ROWS),
+        ("#", 1 + ROWS),
+    ],
+)
+def test_a_second_clock_or_a_counter_is_no_channel(tmp_path, name, column):
+    recording = read(tmp_path, f"{name},time [s],fx", [column, ROWS / 100, noise(200)])
+    assert (recording.names, recording.rate_hz) == (("fx",), 100)
+
+
+@pytest.mark.parametrize("name", ["T", "milling power", "rpm", "CH1"])
+def test_a_rising_sensor_beside_a_clock_stays(tmp_path, name):
+    rising = np.abs(noise(200)).cumsum() if name in ("T", "milling power") else ROWS
+    assert read(tmp_path, f"time,{name},fx", [ROWS / 1000, rising, noise(200)]).names == (name, "fx")
+
+
+@pytest.mark.parametrize(
+    ("name", "rate_hz"),
+    [
+        ("Время мс", 2000),
+        ("Time (relative)", 2),
+        ("Time [ticks]", None),
+        ("Time (0.1 ms)", None),
+        ("Time [밀리초]", None),
+        ("Kesto", None),
+    ],
+)
+def test_an_unknown_unit_or_name_does_not_pass_for_seconds(tmp_path, name, rate_hz):
+    columns = [ROWS / 2, noise(200)]
+    recording = read(tmp_path, f"{name},fx", columns)
+    assert (recording.names, recording.rate_hz) == (("fx",), rate_hz)
+    assert read(tmp_path, f"{name},fx", columns, time_unit="ms").rate_hz == 2000
+
+
+def test_stamps_that_came_in_bursts_give_no_rate():
+    times = ROWS // 50 * 0.05 + ROWS % 50 * 1e-5 + np.random.default_rng(0).uniform(0, 4e-6, 200)
+    assert clock.rate_of(times, "s")[0] is None
+
+
+def test_a_logger_that_sleeps_unevenly_gives_its_rate():
+    times = np.random.default_rng(1).integers(8, 13, 200).cumsum()
+    assert clock.rate_of(times, "ms")[0] == pytest.approx(100, rel=0.02)
+
+
+def test_midnight_written_as_a_bare_date(tmp_path):
+    stamps = [f"3/1/2026 23:59:{s}" for s in range(50, 60)] + ["3/2/2026"]
+    stamps += [f"3/2/2026 0:00:{s:02}" for s in range(1, 10)]
+    assert read(tmp_path, "Stamp,fx", [stamps, noise(20)]).rate_hz == 1

@@ -252,3 +252,69 @@ def test_a_file_longer_than_its_decoded_head(tmp_path, monkeypatch, encoding):
     path.write_bytes((text + "1,x,größe\n").encode(encoding))
     with pytest.raises(InputError, match="line 402, column b"):
         read_recording(path)
+
+
+@pytest.mark.parametrize(
+    ("header", "form"),
+    [
+        ("Time,Fx,Fy\ns,N,N\nRange,500,500\nSensitivity,7.9,3.7\n", "{t},{a},{b}"),
+        ("Time,Fx,Fy\n,500,500\ns,N,N\n", "{t},{a},{b}"),
+        ("Channel,Fx,Fy\nSerial,A123,A124\nUnit,N,N\nFilter,off,on\nRate,1000,1000\n", "{t},{a},{b}"),
+        ("TraceName,Fx,Fy\nVUnit,N,N\nSampleRate,1000,1000\nHOffset,0,0\nHUnit,s,s\n", ",{a},{b}"),
+        ("Name,test,7th\nTime [s],Fx [N],Fy [N]\n", "{t},{a},{b}"),
+    ],
+)
+def test_settings_between_the_names_and_the_samples(read, header, form):
+    recording = read(header + body(form))
+    assert (recording.names, recording.units, recording.rate_hz) == (("Fx", "Fy"), ("N", "N"), 1000)
+    assert np.array_equal(recording.samples.T, SAMPLES)
+
+
+@pytest.mark.parametrize("line", ["Sample rate: 10,000 Hz", "Sample rate: 10,000Hz", "Rate,1000,100"])
+def test_a_stated_rate_that_can_be_read_two_ways_is_not_used(read, line):
+    assert read(f"{line}\nFx,Fy\n" + body("{a},{b}")).rate_hz is None
+
+
+def test_a_state_called_max_is_no_total_row(read):
+    assert read("mode,Fx\n" + body("max,{a}")).length == len(SAMPLES)
+
+
+def test_a_tags_quality_is_no_channel(read):
+    text = "Tag,Time,Value,Quality\n" + body("load,{t},{a},192\nspeed,{t},{b},192")
+    assert read(text).names == ("load", "speed")
+
+
+def test_a_sensor_that_starts_late_is_no_column_of_tags(read):
+    recording = read("Time,Fx,Fy\n" + body("{t},{a},-")[:-1] + "\n" + body("1{t},{a},{b}"))
+    assert recording.names == ("Fx",) and "Fy holds text" in " ".join(recording.notes)
+
+
+def test_a_name_with_a_bracket_and_a_unit(read):
+    recording = read("t,Pos (C) [mm],Pos (A) [mm]\n" + body("{t},{a},{b}"), ["Pos (A)"])
+    assert np.array_equal(recording.samples[0], SAMPLES[:, 1])
+
+
+def test_a_name_with_a_comma_on_the_command_line(edgewear, tmp_path):
+    (tmp_path / "a.csv").write_text("t;load[u1,1];load[u1,2]\n" + body("{t};{a};{b}"))
+    assert "u1,1" not in edgewear("features", tmp_path / "a.csv", "--channels", "load[u1,2]").stdout
+
+
+def test_a_header_row_that_holds_samples(read):
+    with pytest.raises(InputError, match="holds no names"):
+        read("t,Fx\n" + body("{t},{a}"), header_row=5)
+
+
+def test_text_under_the_suffix_xls(tmp_path):
+    (tmp_path / "a.xls").write_text("t\tFx\n" + body("{t}\t{a}"))
+    assert read_recording(tmp_path / "a.xls").names == ("Fx",)
+
+
+def test_a_workbook_with_sums_beside_and_under_an_indented_table(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append([None, "Time", "Fx", None, "Peak", 15.2])
+    for i, (a, _) in enumerate(SAMPLES):
+        book.active.append([None, datetime.time(8, 0, i), a])
+    book.active.append([None, "Average", 10])
+    book.save(tmp_path / "a.xlsx")
+    recording = read_recording(tmp_path / "a.xlsx")
+    assert (recording.names, recording.length, recording.rate_hz) == (("Fx",), len(SAMPLES), 1)
