@@ -13,7 +13,7 @@ from edgewear.dataset import completed, sample_recordings
 from edgewear.dataset.layouts.features import is_feature
 from edgewear.dataset.layouts.settings import Settings, read_settings, refuse_existing, write_dataset
 from edgewear.dataset.lives import Life, Pass
-from edgewear.drafting.files import Listed, identify
+from edgewear.drafting.files import Listed, identify, runs_on
 from edgewear.drafting.labels import add_labels
 from edgewear.drafting.table import is_table, list_cuts
 from edgewear.errors import InputError
@@ -159,8 +159,9 @@ def _lives(passes: list[Listed], settings: Settings, notes: list[str]) -> dict[s
     lives = defaultdict(list)
     mend = "number the files, or give --labels a sheet with the columns file and pass"
     for each in passes:
-        if each.number is None:
-            raise InputError(f"{each}: its name does not say which pass of {each.tool} it is; {mend}")
+        if each.number is None or each.doubt:
+            cause = each.doubt or f"its name does not say which pass of {each.tool} it is"
+            raise InputError(f"{each}: {cause}; {mend}")
         lives[each.tool].append(each)
     for tool, life in lives.items():
         life.sort(key=lambda each: each.number or 0)
@@ -173,6 +174,10 @@ def _lives(passes: list[Listed], settings: Settings, notes: list[str]) -> dict[s
             notes.append(f"{tool}: it counts from 0, so its pass 0 is its first, and is written as 1")
             for each in life:
                 each.number = (each.number or 0) + 1
+        if life[0].file and runs_on(life, passes):
+            notes.append(
+                f"{tool}: starts at pass {life[0].number}, where another ends; if it was new then, {mend}"
+            )
         for name in settings.conditions:  # a sheet often lists only the measured passes
             given = {each.cells.get(name) for each in life} - {None}
             for each in life:

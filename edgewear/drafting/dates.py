@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
+from itertools import pairwise
 
 from edgewear.errors import InputError
 
@@ -34,7 +35,13 @@ STAMP = re.compile(
     rf"(?<!\d)(?:(?P<date>{'|'.join(_DATES)})(?:(?:[T _,-]*| at )(?P<time>{_TIME}))?|\d{{9,}})(?!\d)",
     re.IGNORECASE,
 )
-_DAY_AND_MONTH = re.compile(rf"(?<![\d.])(?P<date>\d\d\.\d\d)\.?(?:[ _-]+(?P<time>{_TIME}))?(?![\d.])")
+# These could be any numbers. They are dates only where every name has one, and together they make sense.
+_SHORT = re.compile(
+    rf"(?<![\d.])(?P<date>\d\d[-_.]\d\d|(?!00)\d{{6}})\.?(?:[ _-]+(?P<time>{_TIME}))?(?![\d.])"
+)
+_TIME_FIRST = re.compile(
+    rf"(?<!\d)(\d\d[-.]\d\d(?:[-.]\d\d)?)[ _](\d\d[-.]\d\d[-.]{_YEAR}|{_YEAR}-\d\d-\d\d)(?![ _]?\d)"
+)
 ORDERS = ("ymd", "dmy", "mdy")
 
 
@@ -44,11 +51,8 @@ def in_time_order(names: list[str], stated: str | None) -> list[int] | None:
     01.02.2026 is read in every order of day and month that fits all the names. Where those disagree on the
     sequence, `stated` must choose.
     """
-    found = [STAMP.search(name) for name in names]
-    if not all(found):
-        found = [_DAY_AND_MONTH.search(name) for name in names]
-    matches = [match for match in found if match]
-    if len(matches) < len(names):
+    names = [_TIME_FIRST.sub(r"\2_\1", name) for name in names]
+    if not (matches := _in_each(STAMP, names) or _short_dates(names)):
         return None
     if not any(match["date"] for match in matches):  # seconds since 1970, or a serial number
         return sorted(range(len(names)), key=lambda i: int(matches[i][0]))
@@ -64,9 +68,31 @@ def in_time_order(names: list[str], stated: str | None) -> list[int] | None:
 
 def undated(names: list[str]) -> list[str]:
     """The names without their dates and times, whose numbers count no passes."""
-    if all(map(_DAY_AND_MONTH.search, names)) and not any(map(STAMP.search, names)):
-        return [_DAY_AND_MONTH.sub("", name) for name in names]
-    return [STAMP.sub(_unless_counter, name) for name in names]
+    names = [_TIME_FIRST.sub(r"\2_\1", name) for name in names]
+    pattern = _SHORT if not any(map(STAMP.search, names)) and _short_dates(names) else STAMP
+    return [pattern.sub(_unless_counter, name) for name in names]
+
+
+def _in_each(pattern: re.Pattern[str], names: list[str]) -> list[re.Match[str]]:
+    matches = list(filter(None, map(pattern.search, names)))
+    return matches if len(matches) == len(names) else []
+
+
+def _short_dates(names: list[str]) -> list[re.Match[str]]:
+    """27.02. is a date. 270226 is one if it changes, and 27-02 unless it may be tool 27's second pass."""
+    matches = _in_each(_SHORT, names)
+    dates = [match["date"] for match in matches]
+    if all("." in date for date in dates):
+        return matches
+    if not dates[0].isdigit():
+        fewest, most = sorted((len({date[:2] for date in dates}), len({date[3:] for date in dates})))
+        if fewest == 1 or most < len(dates):
+            return []
+    for order, moments in _readings(matches, list(ORDERS)):
+        pauses = [later - earlier for earlier, later in pairwise(sorted(moments))]
+        if any(pauses) and max(pauses).days < 15 and (order != "hms" or all(pauses)):
+            return matches
+    return []
 
 
 def _unless_counter(match: re.Match[str]) -> str:
@@ -81,7 +107,10 @@ def _readings(matches: list[re.Match[str]], orders: list[str]) -> Iterator[tuple
             yield order, [_moment(match, order) for match in matches]
     if "ymd" in orders and not any(match["time"] for match in matches):
         with suppress(ValueError, TypeError):  # 08-15-30 may be a time of day
-            yield "hms", [datetime.strptime(match["date"].replace(".", "-"), "%H-%M-%S") for match in matches]
+            yield (
+                "hms",
+                [datetime.strptime("-".join(re.findall(r"\d\d", m["date"])), "%H-%M-%S") for m in matches],
+            )
 
 
 def _moment(match: re.Match[str], order: str) -> datetime:

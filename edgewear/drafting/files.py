@@ -7,13 +7,14 @@ from pathlib import Path
 
 from edgewear.drafting.dates import STAMP, in_time_order, undated
 from edgewear.drafting.words import PASS, TOOL_NAME
+from edgewear.errors import InputError
 from edgewear.signals.names import Spellings, name_key
 
 _PASS = re.compile(rf"(?:{PASS}|(?<![^\W\d_])p)[ _#-]*(\d+)", re.IGNORECASE)
 _QUANTITY = re.compile(r"(?i)(?:\d+ ?(?:k?hz|rpm)|\d+[.,]\d+ ?(?:k?hz|mm|um|µm))(?![^\W\d_])")
-_COPY = re.compile(
-    r"(.*?)(?:[ _-]*\((\d+)\)|[ _-]+(\d+)|(?<!\d)(\d+))"
-)  # what a program adds to a name in use
+# What a program adds to a name that is in use.
+_COPY = re.compile(r"(.*?)(?:[ _-]*\((\d+)\)|[ _-]+(\d+)|(?<!\d)(\d+))")
+_PERIOD = re.compile(r"(?i)(?:day|tag|jour|shift|schicht|session|week|woche|kw)[ _-]*\d+")
 
 
 @dataclass
@@ -24,6 +25,7 @@ class Listed:
     tool: str
     number: int | None  # None until something says where it belongs
     cells: dict[str, object] = field(default_factory=dict)  # from the wear sheet
+    doubt: str = ""  # why the number in its name is not believed
 
     def __str__(self) -> str:
         return self.file.as_posix() if self.file else f"pass {self.number} of {self.tool}"
@@ -37,6 +39,9 @@ def identify(
     alone = len({file.parent for file in files}) == len(files)
     for file in files:
         parent = file.parent  # as in T1/cut3/data.csv, a folder may stand for one pass
+        if _PASS.fullmatch(parent.name) and TOOL_NAME.fullmatch(stem(file)):  # cut3/T1.csv
+            by_folder[parent.parent / stem(file)].append((file, parent.name))
+            continue
         is_pass = alone and (
             _PASS.fullmatch(parent.name) or (len(parent.parts) > 1 and not _names_tool(parent.name))
         )
@@ -60,11 +65,13 @@ def identify(
             )
         named = _read_names(stems)
         # One tool may go on from one day's folder to the next.
-        levels = [part for part in dict.fromkeys(parent.parts) if not STAMP.fullmatch(part)]
+        levels = [part for part in dict.fromkeys(parent.parts) if not _is_period(part)]
         place = [part for part in levels if part not in shared] or levels[-1:]
         several = len({name_key(tool) for tool, _ in named}) > 1
         for (file, _), (tool, number) in zip(its_files, named, strict=True):
-            if TOOL_NAME.fullmatch(tool) and (not place or STAMP.search(parent.name)):
+            if TOOL_NAME.fullmatch(tool) and (
+                not place or STAMP.search(parent.name) or _is_period(parent.name)
+            ):
                 parts = [tool]
             else:
                 parts = [*place * (len(by_folder) > 1), tool] if several else place or [parent.name or tool]
@@ -76,12 +83,23 @@ def identify(
     return [each for life in lives.values() for each in sorted(life, key=lambda e: e.number or 0)], notes
 
 
+def runs_on(life: list[Listed], passes: list[Listed]) -> bool:
+    """Whether a tool's numbers go on from another's, as a recorder's counter does."""
+    first = min((each.number for each in life if each.number is not None), default=0)
+    before = {each.tool for each in passes if each.number == first - 1}
+    return first > 2 and bool(before - {each.tool for each in passes if (each.number or 0) >= first})
+
+
 def stem(file: Path) -> str:
     return Path(re.sub(r"(?i)\.gz$", "", file.name)).stem
 
 
 def _has_digit(name: str) -> bool:
     return any(map(str.isdigit, name))
+
+
+def _is_period(name: str) -> bool:
+    return bool(STAMP.fullmatch(name) or _PERIOD.fullmatch(name))
 
 
 def _names_tool(name: str) -> bool:
@@ -92,22 +110,24 @@ def _put_in_order(life: list[Listed], date_order: str | None) -> bool:
     """Number a life's files by their dates or letters, unless their own numbers serve. True if it did."""
     names = [each.file.with_name(stem(each.file)).as_posix() for each in life if each.file]
     is_numbered = len({each.number for each in life} - {None}) == len(life)
-    if is_numbered and all(map(_PASS.search, names)):
-        return False
     if len(life) == 1:
         life[0].number = 1 if life[0].number is None else life[0].number
         return False
-    # The date nearest to the file counts, where its folder has one too.
-    order = in_time_order([name.rpartition("/")[2] for name in names], date_order) or in_time_order(
-        names, date_order
-    )
+    is_marked = is_numbered and all(map(_PASS.search, undated(names)))
+    try:  # the date nearest to the file counts, where its folder has one too
+        own = [name.rpartition("/")[2] for name in names]
+        order = in_time_order(own, date_order) or in_time_order(names, date_order)
+    except InputError:
+        if is_marked:
+            return False
+        raise
     if is_numbered and order in (None, sorted(range(len(life)), key=lambda i: life[i].number or 0)):
         return False
-    if (
-        order
-        and len({STAMP.sub("", name) for name in names}) > 1
-        and any(each.number is None for each in life)
-    ):
+    if is_marked:
+        for each in life:
+            each.doubt = "its tool's files stand in one order by their numbers, and in another by their dates"
+        return False
+    if order and len(set(undated(names))) > 1 and any(each.number is None for each in life):
         stamps = {tuple(match[0] for match in STAMP.finditer(name)) for name in names}
         order = order if len(stamps) == len(life) or stamps == {()} else None  # words share a date
     if order is None and len({re.sub(r"(?i)(?<![a-z])[a-z]$", "", name) for name in names}) == 1:
@@ -161,6 +181,10 @@ def _numbered(stems: list[str]) -> list[tuple[str, int | None]]:
         found = [
             *max([*from_the_end, *zip(*numbers, strict=False)], key=_counts_up, default=[None] * len(stems))
         ]
+    # In 1.1, 1.2, 2.1 the passes stand after the point. In 0.25, 0.5, 1 they do not.
+    fractions = [int(m[1]) for m in found if m and re.search(r"\d[.,]$", m.string[: m.start(1)])]
+    if fractions and (len(fractions) < len(stems) or min(fractions) != 1):
+        found = [None] * len(stems)
     return [
         (match.string[: match.start()].strip(" _-."), int(match[1])) if match else ("", None)
         for match in found

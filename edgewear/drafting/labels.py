@@ -1,5 +1,6 @@
 """Matching the rows of a wear sheet to recordings: by file name, or by tool and pass."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,16 +13,26 @@ from edgewear.dataset.layouts.folder import condition_reader, read_ending
 from edgewear.dataset.layouts.settings import Settings
 from edgewear.dataset.layouts.wear import WearColumns, flute_of, is_wear
 from edgewear.dataset.lives import in_brief, refuse_if_most
-from edgewear.drafting.files import Listed, stem
+from edgewear.drafting.files import Listed, runs_on, stem
 from edgewear.drafting.owners import names_a_tool, owners, pass_column, pass_in
 from edgewear.drafting.words import TOOL_NAME, tool_called, tool_within, usual_role
 from edgewear.errors import InputError
 from edgewear.readers import FORMATS
 from edgewear.readers.text.rows import Row
 from edgewear.readers.text.sheet import Sheet, is_nothing, read_sheets
-from edgewear.signals.names import listed, name_key, split_unit, words
+from edgewear.signals.names import (
+    MICROMETRES,
+    is_called,
+    listed,
+    name_key,
+    natural_key,
+    split_unit,
+    unit_key,
+    words,
+)
 
 _SUFFIXES = {suffix for _, _, suffixes in FORMATS for suffix in suffixes.split()}
+_NO_WEAR = re.compile(r"^(?:r[aqtz]|f[xyz]?)$|rough|force|kraft|torq|load|curr|temp|vib|diam|photo|image")
 _OF = "wear of "  # and a tool's name: the role of a column that belongs to one tool
 
 
@@ -34,9 +45,10 @@ class Match(NamedTuple):
 def add_labels(passes: list[Listed], path: Path, settings: Settings) -> list[str]:
     """Fill in the `cells` of the passes that the sheet names. Returns notes on what was left over."""
     tools = list(dict.fromkeys(each.tool for each in passes))
-    sheets, settings = _read(path, tools, settings)
+    notes = list[str]()
+    sheets, settings = _read(path, tools, settings, notes)
     usable = list(filter(_has_wear, sheets))
-    notes = [
+    notes += [
         f"{each.source}: has no wear column, and was passed over" for each in sheets if not _has_wear(each)
     ]
     has_blocks = any(names_a_tool(sheet, tools) for sheet in usable)
@@ -55,7 +67,10 @@ def add_labels(passes: list[Listed], path: Path, settings: Settings) -> list[str
         matches += found
         notes += sheet.notes
     if not any(target and _is_measured(row, wear) for row, wear, target in matches):
-        example = f"{passes[0]} is pass {passes[0].number} of {passes[0].tool}"
+        first = passes[0]
+        example = f"{first} is pass {first.number} of {first.tool}"
+        if first.number is None:
+            example = f"the name {first} gives no pass; number the files, or add a column file to the sheet"
         raise InputError(
             f"{path}: no measurement matches a recording; the tools are {listed(tools, 12)}, and {example}"
         )
@@ -66,24 +81,25 @@ def copy_cells(matches: list[Match], settings: Settings) -> list[str]:
     """Give each pass its row's wear, conditions, ending and operation. Returns notes on bad measurements."""
     faults: list[str | None] = []
     readers: dict[int, dict] = {}
+    notes = list[str]()
     for row, wear, target in matches:
         if not target:
             continue
         sheet, flutes = wear.sheet, list[float | None]()
         try:
             flutes = wear.flutes_um(row)
+            if (column := next((i for i in wear.units if row.cells[i].upper() == "#N/A"), None)) is not None:
+                notes.append(str(sheet.fault(row, column, "'#N/A' is taken for not measured")))
             faults += [None] * _is_measured(row, wear)
         except InputError as error:
             faults.append(str(error))
         cells: dict[str, object] = {
             "wear_um" + f"_{i}" * (len(flutes) > 1): um for i, um in enumerate(flutes, 1)
         }
-        if (
-            len(flutes) == 1
-            and (column := sheet.column("flute")) is not None
-            and row.cells[column].isdecimal()
-        ):
-            cells = {f"wear_um_{int(row.cells[column])}": flutes[0]}  # a row for each flute
+        if len(flutes) == 1 and (column := sheet.column("flute")) is not None:  # a row for each flute
+            every = sorted({each.cells[column] for each in sheet.rows} - {""}, key=natural_key)
+            if len(every) > 1 and row.cells[column]:
+                cells = {f"wear_um_{every.index(row.cells[column]) + 1}": flutes[0]}
         if id(sheet) not in readers:
             readers[id(sheet)] = {name: condition_reader(sheet, name) for name in settings.conditions}
         cells |= {name: read(row) for name, read in readers[id(sheet)].items()}
@@ -98,10 +114,10 @@ def copy_cells(matches: list[Match], settings: Settings) -> list[str]:
                 )
             target.cells[name] = target.cells.get(name) if value is None else value
     refuse_if_most(faults)
-    return list(filter(None, [in_brief("measurements", faults)]))
+    return list(filter(None, [in_brief("measurements", [*faults, *notes])]))
 
 
-def _read(path: Path, tools: list[str], settings: Settings) -> tuple[list[Sheet], Settings]:
+def _read(path: Path, tools: list[str], settings: Settings, notes: list[str]) -> tuple[list[Sheet], Settings]:
     """With no column named for wear, the one run of numbered columns holds the flutes."""
 
     def role(label: str) -> str | None:
@@ -114,21 +130,34 @@ def _read(path: Path, tools: list[str], settings: Settings) -> tuple[list[Sheet]
         return "wear" if is_wear(label, settings) else None
 
     sheets = read_sheets(path, role, settings)
+    labels = [label for sheet in sheets for label in sheet.labels if label]
+    for stated in filter(None, (settings.tool_column, settings.pass_column)):
+        if not any(is_called(label, stated) for label in labels):
+            raise InputError(f"{path}: has no column {stated!r}; it has {listed(labels, 12)}")
     if any(map(_has_wear, sheets)):
         return sheets, settings
-    runs = defaultdict[str, set[str]](set)
-    for label in (label for sheet in sheets for label in sheet.labels):
+    if not settings.wear_column and (name := _flutes_among(labels)):
+        flutes = dict.fromkeys(label for label in labels if flute_of(label)[0] == name)
+        notes.append(f"{path}: took {listed(flutes)} for the wear of the flutes")
+        return _read(path, tools, msgspec.structs.replace(settings, wear_column=name), notes)
+    among = f" among {listed(filter(None, sheets[0].labels), 12)}" if sheets else ""
+    called = f" {settings.wear_column!r}" * bool(settings.wear_column)
+    raise InputError(f"{path}: has no wear column{called}{among}; give --wear-column NAME")
+
+
+def _flutes_among(labels: list[str]) -> str | None:
+    """What the one run of numbered columns is called. Forces and roughness are numbered too."""
+    runs, lengths = defaultdict[str, set[str]](set), set()
+    for label in labels:
         if TOOL_NAME.search(label.lower().replace("insert", "")):
             label = TOOL_NAME.sub("", label)
-        name, flute = flute_of(label)
-        runs[name] |= {flute} if name and flute else set()
-    if (
-        len(names := [name for name, flutes in runs.items() if len(flutes) > 1]) == 1
-        and not settings.wear_column
-    ):
-        return _read(path, tools, msgspec.structs.replace(settings, wear_column=names[0]))
-    among = f" among {listed(filter(None, sheets[0].labels), 12)}" if sheets else ""
-    raise InputError(f"{path}: has no wear column{among}; give --wear-column NAME")
+        (name, flute), unit = flute_of(label), unit_key(split_unit(label)[1])
+        if name and flute and (not unit or unit in MICROMETRES) and not _NO_WEAR.search(name):
+            runs[name].add(flute)
+            lengths |= {name} if unit else set()
+    names = {name for name, flutes in runs.items() if len(flutes) > 1}
+    names = names & lengths or names
+    return names.pop() if len(names) == 1 else None
 
 
 def _has_wear(sheet: Sheet) -> bool:
@@ -149,22 +178,32 @@ def _matches(
     numbered: dict[str | None, list[tuple[Row, WearColumns, int | None]]] = defaultdict(list)
     for its, owned in _by_owner(sheet, tools, path, has_blocks):
         wear, number = WearColumns.of(its, settings), pass_column(its, required=file is None)
+        at = None
         for row, written in owned:
-            at = pass_in(its, row, number) if number is not None and row.cells[number] else None
+            if number is not None and row.cells[number]:
+                at = pass_in(its, row, number)
+            elif "flute" not in its.roles or not row.cells[its.roles.index("flute")]:  # else a merged cell
+                at = None
             tool = tool_called(written, tools)
             if file is None or not row.cells[file]:
                 numbered[tool].append((row, wear, at))
                 continue
             if target := _by_file(sheet, row, file, by_name, tool):  # the sheet knows better than the name
                 target.tool = tool or written or target.tool
-                target.number = target.number if at is None else at
+                if at is not None:
+                    target.number, target.doubt = at, ""
             yield Match(row, wear, target)
+    running_on = {tool for tool in numbered if runs_on([p for p in passes if p.tool == tool], passes)}
     for tool, rows in numbered.items():
         life = {each.number: each for each in passes if each.tool == tool and each.number is not None}
         counted = {at for _, _, at in rows if at is not None}
-        if 0 in life and 0 not in counted and max(life) + 1 in counted:
-            notes.append(f"{tool}: its files count from 0 and the sheet from 1, so its pass 1 is file 0")
-            life = {number + 1: each for number, each in life.items()}
+        first = min(life, default=1)
+        is_from_0 = first == 0 and 0 not in counted and max(life) + 1 in counted
+        if is_from_0 or (tool in running_on and min(counted, default=first) < first):
+            notes.append(
+                f"{tool}: its files count from {first} and the sheet from 1, so its pass 1 is file {first}"
+            )
+            life = {number + 1 - first: each for number, each in life.items()}
             for number, each in life.items():
                 each.number = number
         yield from (Match(row, wear, None if at is None else life.get(at)) for row, wear, at in rows)

@@ -13,6 +13,8 @@ from edgewear.readers.text.numbers import is_number
 from edgewear.readers.text.rows import Row
 from edgewear.readers.text.sheet import Sheet
 
+_DITTO = ("", '"', "''", "〃", "-", "ditto", "dito")  # the tool of the row above
+
 
 @dataclass
 class Block:
@@ -70,7 +72,7 @@ def _in_column(sheet: Sheet, column: int) -> Iterator[tuple[int, str]]:
     header = next((row.line for row in sheet.asides if sheet.labels[column] in row.cells), 0)
     headings = [row for row in sheet.asides if row.line > header and sum(map(bool, row.cells)) == 1]
     for row in (*sheet.rows, *headings):
-        if len(row.cells) > column and row.cells[column]:
+        if len(row.cells) > column and row.cells[column].lower() not in _DITTO:
             yield row.line, row.cells[column]
 
 

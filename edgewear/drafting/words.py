@@ -13,7 +13,7 @@ PASS = (
 # These count passes only in a sheet that has none of the words above.
 _COUNT = (
     "(?:work)?pieces?|parts?|cycles?|components?|slots?|layers?|pockets?|teile?|stück(?:zahl)?|werkstücke?"
-    "|zykl(?:us|en)|pièces?|pezz[oi]|piezas?|ciclos?"
+    "|zykl(?:us|en)|pièces?|pezz[oi]|piezas?|ciclos?|bores?|grooves?|trials?|steps?|überl(?:auf|äufe)"
 )
 _BEFORE = "(?:(?:number|no|nr|count)of|num|n|anzahl|nombrede|after|total|cumulative)?"
 _AFTER = "(?:id|n|no|nr|num|number|nummer|name|index|path|count|counter|drilled|cut|made|machined)?"

@@ -18,20 +18,18 @@ WEAR = re.compile(
     r"|usure|usura|desgaste|slijtage|zużycie|opotřebení|износ|\w*磨损\w*|\w*摩耗\w*"
 )
 _FLUTE = ("flute", "tooth", "edge")
+_SCALED = re.compile(r"(?i)[\[(][x\u00d7* ]*(?:0[.,]0*1|1/10|10|1e)[^\])]*(?:mm|in)")  # [0.01 mm]
 MOST_WEAR_UM = 20_000  # no cutting edge survives 20 mm: such a figure is micrometres by another name
 
 
 def flute_of(label: str) -> tuple[str, str]:
     """`Blade-2 [mm]` gives ("blade", "2"), and `Edge B` ("edge", "b"). The second is empty for no flute."""
+    label = re.sub(r"(?i)(?<=\d)(?:st|nd|rd|th)\b", "", label)
     parts = [part for part in words(label) if unit_key(part) not in MICROMETRES]
     marks = [part for part in parts if part.isdigit()]
-    if (
-        not marks
-        and len(parts) > 1
-        and re.fullmatch("[a-h]|i{1,3}|iv", parts[-1])
-        and not WEAR.fullmatch(parts[-2])
-    ):
-        marks = parts[-1:]
+    if not marks and len(parts) > 1:
+        is_letter = re.fullmatch("[a-h]", parts[-1]) and not WEAR.fullmatch(parts[-2])  # `VB B` is a zone
+        marks = parts[-1:] if is_letter or re.fullmatch("i{1,3}|iv|left|right", parts[-1]) else []
     return " ".join(part for part in parts if part not in marks), " ".join(marks)
 
 
@@ -114,6 +112,10 @@ def wear_unit(sheet: Sheet, column: int, options: ReadOptions) -> str:
     label, parts = sheet.labels[column], words(sheet.labels[column])
     in_label = [unit_key(part) for part in parts if part != "in" or part == parts[-1]]
     stated = {unit for unit in [*in_label, unit_key(sheet.units[column])] if unit in MICROMETRES}
+    if _SCALED.search(f"{label} [{sheet.units[column]}]"):
+        raise InputError(
+            f"{sheet.source}: the column {label!r} is in parts of a unit; convert it to um or mm"
+        )
     if len(stated) > 1:
         raise InputError(
             f"{sheet.source}: the column {label!r} states two units, {' and '.join(sorted(stated))}"

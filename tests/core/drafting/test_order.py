@@ -48,6 +48,14 @@ def numbered(names, date_order=None):
         "27.02.2026 08-00/data|28.02.2026 08-00/data|02.03.2026 08-00/data",
         "Bohrung 1|Bohrung 2|Bohrung 3",
         "rec_a|rec_b|rec_c",
+        "270226|280226|020326",
+        "cut_260227_0800|cut_260227_0930|cut_260302_0715",
+        "081500|093000|141500",
+        "000001|000002|000003",
+        "cut_27-02|cut_28-02|cut_02-03",
+        "14-00-00_27-02-2026|09-00-00_28-02-2026|08-00-00_02-03-2026",
+        "day1/cut1|day1/cut2|day2/cut3",
+        "1.1|1.2|1.3",
     ],
 )
 def test_names_that_give_the_order(names):
@@ -96,3 +104,31 @@ def test_names_that_do_not_give_the_order(tmp_path, names, message):
         (tmp_path / "wear.csv").write_text("file,pass,wear_um\n" + rows)
         (life,) = draft_dataset(tmp_path, [tmp_path / "wear.csv"]).lives.values()
         assert [each.file.stem for each in life] == names.split("|")
+
+
+def test_a_folder_for_each_pass():
+    assert numbered(["cut1/T1", "cut2/T1", "cut1/T2", "cut2/T2"]) == [
+        ("T1", 1),
+        ("T1", 2),
+        ("T2", 1),
+        ("T2", 2),
+    ]
+
+
+def test_tool_and_pass_are_no_day_and_month():
+    assert numbered(["01-01", "01-02", "02-01", "02-02"]) == [("01", 1), ("01", 2), ("02", 1), ("02", 2)]
+
+
+@pytest.mark.parametrize(
+    ("names", "cause"),
+    [
+        ("2026-02-27_run3|2026-02-28_run1|2026-03-02_run2", "by their dates"),
+        ("L0.25|L0.5|L0.75", "does not say which pass"),
+        ("0.5m|1m|1.25m", "does not say which pass"),
+    ],
+)
+def test_numbers_that_are_not_believed(tmp_path, names, cause):
+    for name in names.split("|"):
+        (tmp_path / f"{name}.csv").write_text("Time [ms],Fx\n0,1\n1,2\n")
+    with pytest.raises(InputError, match=cause):
+        draft_dataset(tmp_path, run_to_failure=True)

@@ -164,3 +164,51 @@ def test_a_tables_values_can_be_chosen_and_its_wear_come_from_a_sheet(tmp_path):
     draft_dataset(table, [saved(tmp_path, "pass,VB [um]|2,70", "commas")], values=["Feed", "load"]).write()
     assert wear_of(tmp_path) == {"T1": [None, 70]}
     assert load_dataset(tmp_path).lives[0].passes[1].features.tolist() == [[2], [1.75]]
+
+
+@pytest.mark.parametrize("form", ["commas", "xlsx"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "#,Pass,VB [um]|1,1,50|2,2,100|3,3,150",
+        "Trial,1st lip [um],2nd lip [um]|1,40,60|2,90,110|3,140,160",
+        "Pass,VB left [um],VB right [um]|1,40,60|2,90,110|3,140,160",
+        "Pass,Wear I [um],Wear II [um]|1,40,60|2,90,110|3,140,160",
+        "Pass,Z1 [um],Z2 [um],Ra1 [um],Ra2 [um],S1,S2|1,40,60,1,1,5,5|2,90,110,1,1,5,5|3,140,160,1,1,5,5",
+        "Tool,Pass,Flute,VB [um]|T1,1,A,40|,,B,60|,2,A,90|,,B,110|,3,A,140|,,B,160",
+        "Tool,Pass,VB [um]|T1,1,50|〃,2,100|-,3,150|T1 Average,1.5,100",
+    ],
+)
+def test_more_ways_to_write_one_tool(tmp_path, text, form):
+    draft_dataset(folder := recordings(tmp_path / "set", ONE), [saved(tmp_path, text, form)]).write()
+    assert wear_of(folder) == ONE
+
+
+@pytest.mark.parametrize(
+    ("text", "keys", "cause"),
+    [
+        ("Pass,Ra1 [um],Ra2 [um]|1,1,2", {}, "no wear column"),
+        ("Pass,VB [0.01 mm]|1,5", {}, "parts of a unit"),
+        ("Pass,VB [mm]|1,0.1", {"pass_column": "Hole"}, "no column 'Hole'"),
+    ],
+)
+def test_sheets_that_are_refused(tmp_path, text, keys, cause):
+    with pytest.raises(InputError, match=cause):
+        draft_dataset(recordings(tmp_path / "set", ONE), [saved(tmp_path, text, "commas")], **keys)
+
+
+def test_a_failed_lookup_is_named(tmp_path):
+    sheet = saved(tmp_path, "Pass,VB [um]|1,50|2,#N/A|3,150", "xlsx")
+    assert "line 3" in draft_dataset(recordings(tmp_path / "set", ONE), [sheet]).describe()
+
+
+@pytest.mark.parametrize("first", [1, 4])
+def test_a_recorders_counter_that_runs_on_from_tool_to_tool(tmp_path, first):
+    folder = recordings(tmp_path / "set", ONE, ["rec1", "rec2", "rec3"])
+    recordings(folder, ["T2"], ["rec4", "rec5", "rec6"])
+    rows = "".join(f"|T2,{first + i},{wear}" for i, wear in enumerate(TWO["T2"]))
+    draft = draft_dataset(
+        folder, [saved(tmp_path, "Tool,Pass,VB [um]|T1,1,50|T1,2,100|T1,3,150" + rows, "commas")]
+    )
+    draft.write()
+    assert wear_of(folder) == TWO and "T2: " in draft.describe()
