@@ -17,7 +17,9 @@ def facts(bundle: Bundle) -> dict[str, Any]:
         "precision": "INT8" if bundle.release.int8 else "FP32",
         "onnx_bytes": len(bundle.onnx),
         "input_shape": bundle.test_inputs.shape[1:],
-        **{key: value for key, value in spec.items() if key not in ("encoder", "screen")},
+        **{
+            key: value for key, value in spec.items() if key not in ("encoder", "screen", "course", "newness")
+        },
         "release": msgspec.to_builtins(bundle.release),
     }
 
@@ -45,9 +47,14 @@ def describe(bundle: Bundle) -> str:
         },
         "Limits": {
             "wear limit": _filled("{:.0f} um, " + source, spec.limit_um),
+            "risk": f"{spec.risk:.1%} of lives may pass the limit before replace shows"
+            if spec.tracker.tracked
+            else None,
             "trained on": _filled("{0[0]:.0f} to {0[1]:.0f} um", spec.wear_range_um),
         },
         "Scores on training tools, each held out in turn": {
+            "replace was late": _filled("on {:.0%} of lives", promise.late_share),
+            "life used": _filled("{:.0%}", promise.life_used_share),
             "mean error (MAE)": _filled("{:.1f} um", promise.mae_um),
             "90% interval covers": _filled("{:.0%}", promise.coverage),
             "interval width": _filled("{:.1f} um", promise.interval_width_um),

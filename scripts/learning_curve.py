@@ -11,8 +11,8 @@ from edgewear.dataset import load_dataset
 from edgewear.dataset.observing import observe
 from edgewear.output.console import table
 from edgewear_train.evaluation import hold_out, plan_folds
-from edgewear_train.evaluation.scores import score
 from edgewear_train.recipe import Options
+from edgewear_train.scores import score
 
 DRAWS = 2
 

@@ -10,9 +10,10 @@ import numpy as np
 
 from edgewear.errors import InputError
 from edgewear.estimator.spec import Spec
+from edgewear.estimator.stored import decode_spec
 from edgewear.output import archive
 
-VERSION = 1
+VERSION = 2
 MOST_BYTES = 256 << 20
 
 
@@ -47,15 +48,20 @@ class Bundle:
     release: Release
     test_inputs: np.ndarray  # for the self-test of a back end
     test_readings: np.ndarray
+    spec_json: bytes = b""  # as it was read, so that a migrated bundle keeps its id
 
     @cached_property
     def id(self) -> str:
         """What estimates carry as `model`."""
-        return hashlib.sha256(msgspec.json.encode(self.spec) + self.onnx).hexdigest()[:6]
+        return hashlib.sha256(self._spec_json() + self.onnx).hexdigest()[:6]
+
+    def _spec_json(self) -> bytes:
+        unchanged = self.spec_json and decode_spec(self.spec_json) == self.spec
+        return self.spec_json if unchanged else msgspec.json.encode(self.spec)
 
     def save(self, path: str | Path) -> None:
         members = {
-            "spec.json": msgspec.json.encode(self.spec),
+            "spec.json": self._spec_json(),
             "model.onnx": self.onnx,
             "release.json": msgspec.json.encode(self.release),
             "selftest.npz": archive.pack_arrays({"inputs": self.test_inputs, "readings": self.test_readings}),
@@ -67,13 +73,13 @@ def load_bundle(path: str | Path) -> Bundle:
     """Read a bundle and check its sums. No code in it is run, and every failure is an InputError."""
     members = archive.read(path, "bundle", VERSION, MOST_BYTES)
     try:
-        spec = msgspec.json.decode(members["spec.json"], type=Spec)
+        spec = decode_spec(members["spec.json"])
         release = msgspec.json.decode(members["release.json"], type=Release)
         test = archive.unpack_arrays(members["selftest.npz"])
         inputs, readings = test["inputs"], test["readings"]
         if not (inputs.dtype == readings.dtype == np.float32 and inputs.ndim > 1 and inputs.size):
             raise ValueError("its self-test holds no float32 inputs and readings")
-        return Bundle(spec, members["model.onnx"], release, inputs, readings)
+        return Bundle(spec, members["model.onnx"], release, inputs, readings, members["spec.json"])
     except KeyError as error:
         raise InputError(f"{path}: is damaged: it lacks {error}") from error
     except (ValueError, RecursionError, msgspec.MsgspecError) as error:

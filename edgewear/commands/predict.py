@@ -2,6 +2,7 @@ from typing import Any
 
 import click
 
+from edgewear.commands._advising import on_request_option, risk_option
 from edgewear.commands._reading import POSITIVE, reading_options
 from edgewear.commands._writing import table_options, write_table
 
@@ -15,6 +16,8 @@ LIFE = ("life_used", "passes_left", "passes_left_low")
 @click.option("--tool", multiple=True, help="Only this tool; may be repeated.")
 @click.option("--limit-um", type=POSITIVE, help="In place of the bundle's limit.")
 @click.option("--measure-every", type=click.IntRange(1), metavar="N", help="Use every Nth pass's label.")
+@on_request_option
+@risk_option
 @click.option("--json", "as_json", is_flag=True, help="One JSON line per pass.")
 @table_options
 @reading_options
@@ -24,6 +27,8 @@ def command(
     tool: tuple[str, ...],
     limit_um: float | None,
     measure_every: int | None,
+    measure_on_request: int,
+    risk: float | None,
     as_json: bool,
     as_csv: bool,
     output: str | None,
@@ -38,7 +43,9 @@ def command(
     from edgewear.predict import predict
 
     model, passes = load_bundle(bundle), load_dataset(dataset, **reading)
-    estimates = predict(model, passes.only(tool) if tool else passes, limit_um, measure_every)
+    estimates = predict(
+        model, passes.only(tool) if tool else passes, limit_um, measure_every, measure_on_request, risk
+    )
     if model.spec.simulated or passes.simulated:
         note(SIMULATED)
     records = [msgspec.to_builtins(each) | {"reasons": " ".join(each.reasons)} for each in estimates]

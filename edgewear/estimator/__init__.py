@@ -13,35 +13,33 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 
-from edgewear.errors import InputError
-from edgewear.estimator.advice import advise, outlook
+from edgewear.estimator.advice import Advice, graver
 from edgewear.estimator.age import Age, is_new
+from edgewear.estimator.course import Verdict, Watch, amplified
 from edgewear.estimator.encoders.base import Memory
 from edgewear.estimator.estimate import Cause, Estimate, State
 from edgewear.estimator.load.work import Work
+from edgewear.estimator.measurements import Implausible, question
 from edgewear.estimator.quality import worst
-from edgewear.estimator.screen import Watch
 from edgewear.estimator.spec import Spec
 from edgewear.estimator.tracker import Track
 from edgewear.sensing import Cut
 
+__all__ = ["Estimator", "Implausible", "LifeState", "Run"]
+
 Run = Callable[[np.ndarray], np.ndarray]  # float32 inputs (batch first) to readings (batch x members)
 
-# How many times wider a reason makes the interval. These are judgements, not calibrated figures.
+# While one of these holds, the advice is no more hopeful than counting passes.
 DOUBTS = {
-    "dead_channel": 1.25,
-    "clipped_channel": 1.1,
-    "missing_condition": 1.5,
-    "unfamiliar_condition": 1.5,
-    "unfamiliar_operation": 1.5,
-    "unfamiliar_signals": 1.5,
-    "age_unknown": 1.5,
-    "possible_unreported_replacement": 2.0,
+    "dead_channel",
+    "missing_condition",
+    "unfamiliar_condition",
+    "unfamiliar_operation",
+    "unfamiliar_signals",
+    "possible_unreported_replacement",
+    "possible_false_replacement",
 }
-
-
-class Implausible(InputError):
-    """A measurement so far from the estimate that it is more likely a slip."""
+BLIND_PASSES = 3  # so too after this many with no usable signals
 
 
 class LifeState(msgspec.Struct):
@@ -49,7 +47,7 @@ class LifeState(msgspec.Struct):
     track: Track = msgspec.field(default_factory=Track)
     state: State = "ok"
     life_used: float = 0.0
-    limit_um: float | None = None  # under which those two were reached
+    limit: tuple[float | None, float] | None = None  # and risk, under which those two were reached
     reasons: tuple[str, ...] = ()  # to doubt the last step
     model: str = ""  # which wrote the track
     run_to_failure: bool = False  # as that model was
@@ -60,14 +58,28 @@ class LifeState(msgspec.Struct):
 
 
 class Estimator:
-    def __init__(self, spec: Spec, run: Run, model_id: str = "", limit_um: float | None = None) -> None:
+    def __init__(
+        self,
+        spec: Spec,
+        run: Run,
+        model_id: str = "",
+        limit_um: float | None = None,
+        risk: float | None = None,
+    ) -> None:
         self.spec, self.run, self.model_id = spec, run, model_id
         self.limit_um = None if spec.run_to_failure else limit_um or spec.limit_um
+        self.advice = Advice(spec.tracker, self.limit_um, spec.risk if risk is None else risk)
         self.layout = zlib.crc32(msgspec.json.encode([spec.sensing.identity(), spec.encoder.layout()]))
 
-    def new_life(self, age_known: bool = True, passes: int = 0) -> LifeState:
-        """A state made by one estimator may be carried on by another, as when a bundle is swapped."""
-        return LifeState(Age(passes, age_known), model=self.model_id, run_to_failure=self.spec.run_to_failure)
+    def new_life(self, age_known: bool = True, passes: int = 0, after: LifeState | None = None) -> LifeState:
+        """A state made by one estimator may be carried on by another, as when a bundle is swapped.
+
+        `after` is the state of the tool that came out. With it, a replacement that never happened is noticed.
+        """
+        life = LifeState(Age(passes, age_known), model=self.model_id, run_to_failure=self.spec.run_to_failure)
+        if after and after.layout == self.layout:
+            life.layout, life.watch = self.layout, after.watch.successor()
+        return life
 
     def after_replacement(self, life: LifeState) -> Estimate:
         """The estimate for a life that has not been seen to cut yet."""
@@ -77,49 +89,123 @@ class Estimator:
         """How the tool stands now, under this estimator's limit. `life` is left as it is."""
         life = deepcopy(life)
         self._adopt(life)
-        if life.track.smooth is None:
-            self.spec.tracker.step(life.track, life.age.cuts, None)
+        self.spec.tracker.step(life.track, life.age.cuts, None)
         return self._estimate(life, "pass", list(life.reasons))
 
     def after_pass(self, life: LifeState, cut: Cut) -> Estimate:
-        reading, reasons = self.read(life, cut)
-        life.work.accompany(self.spec.sensing, cut, reasons, life.age)
-        familiar, leapt = "unfamiliar_signals" not in reasons, "outlier_pass" in reasons
-        suspect = leapt or (not familiar and life.track.smooth is None)
-        if self.spec.tracker.step(life.track, life.age.cuts, reading, life.age.known, suspect) and not leapt:
+        self._adopt(life)
+        tracker, age, track = self.spec.tracker, life.age, life.track
+        reasons, showed, marks = self.spec.screen.first_look(self.spec.sensing, cut)
+        age.advance(cut.number, showed)
+        age.place(cut.part, cut.per_part)
+        if age.known and track.head:
+            track.head, track.smooth = 0.0, None
+        wear, suspect = (None, False) if marks is None else self._read(life, cut, marks, reasons)
+        if tracker.step(track, age.cuts, wear, suspect):
             reasons.append("outlier_pass")
-        if familiar and self.spec.tracker.unsteady(life.track):
+        if tracker.is_unsteady(track):
             reasons.append("unfamiliar_signals")
+        life.work.accompany(self.spec.sensing, cut, reasons, age)
         return self._estimate(life, "pass", reasons)
 
     def after_measurement(self, life: LifeState, wear_um: float, confirm: bool = False) -> Estimate:
-        """Correct the tool with the wear measured after its last pass."""
+        """Correct the tool with the wear measured after its last pass.
+
+        Unless it is confirmed, a likely slip raises `Implausible`, and leaves `life` as it was.
+        """
+        if not (confirm or self.spec.run_to_failure):
+            self._question(deepcopy(life), wear_um)
         self._adopt(life)
         life.age.in_doubt = False
         if not self.spec.run_to_failure:
-            life.track.age = life.age.cuts
-            self.spec.tracker.measure(life.track, wear_um)
-            life.watch.settle()
-            life.life_used = 0.0
+            tracker, watch = self.spec.tracker, life.watch
+            if watch.renewed is not None and self._was_replaced(life, wear_um):
+                life.age.air += watch.renewed
+                life.track, life.memory.conditions = Track(), b""
+                watch.renew()
+            elif watch.shift > watch.vouched:  # a lasting step up may have been read as wear, and now is not
+                life.track.rebase = True
+            tracker.step(life.track, life.age.cuts, None)
+            if not life.age.known and life.track.smooth is None:
+                life.track.head = max(tracker.age_of(wear_um) - life.age.cuts, 0.0)
+            tracker.measure(life.track, wear_um)
+            watch.vouch()
+            life.state, life.life_used = "ok", 0.0
         estimate = self._estimate(life, "measurement", [])
         estimate.measured_um = wear_um
         return estimate
 
-    def read(self, life: LifeState, cut: Cut) -> tuple[float | None, list[str]]:
-        """Age the tool by this cut. Returns the network's reading, None if it is `bad`, and the reasons."""
-        self._adopt(life)
-        spec, age, memory = self.spec, life.age, life.memory
-        reasons, showed, marks = spec.screen.first_look(spec.sensing, cut)
-        age.advance(cut.number, showed)
-        if marks is None:
-            return None, reasons
-        cut, memory.age_known = replace(cut, number=age.cuts), age.known
+    def _read(
+        self, life: LifeState, cut: Cut, marks: np.ndarray, reasons: list[str]
+    ) -> tuple[float | None, bool]:
+        """The wear that a usable pass reads, and whether it should wait for the next. Adds to `reasons`."""
+        assert cut.observation
+        spec, age, track, dead = self.spec, life.age, life.track, np.isnan(marks[0])
+        life.memory.age_known = age.known
         if not life.watch.recent:
-            memory.from_new = age.known and is_new(age.cuts, spec.tracker.life)
-        found, dead = spec.screen.check(spec.sensing, cut, marks, life.watch, memory.from_new)
-        reasons += found
-        reading = float(self.run(spec.encoder.encode(cut, dead, memory)[None]).mean())
-        return (reading, reasons) if math.isfinite(reading) else (None, [*reasons, "model_failed"])
+            life.memory.from_new = age.known and is_new(age.cuts, spec.tracker.life)
+        operation, verdict = self._watch(life, cut, marks, reasons)
+        seen, gain = cut.observation, verdict.gain * spec.tracker.tracked
+        if gain:
+            seen, marks[0] = amplified(spec.sensing, seen, math.exp(-gain)), marks[0] - gain
+        cut = replace(cut, observation=seen, number=age.cuts, operation=operation)
+        reasons += spec.screen.doubts(spec.sensing, cut, marks, dead)
+
+        reading = float(self.run(spec.encoder.encode(cut, dead, life.memory)[None]).mean())
+        if not math.isfinite(reading):
+            reasons.append("model_failed")
+            return None, False
+        if track.smooth is None and not age.known:
+            track.head = max(spec.tracker.age_of(reading) - age.cuts, 0.0)
+        wear = spec.tracker.as_wear(reading, age.cuts + track.head)
+        if not spec.tracker.tracked:
+            return wear, False
+        if verdict.sagging:
+            wear = max(wear, spec.tracker.wear(spec.tracker.usual(age.cuts + track.head)))
+        return None if verdict.outlier else wear, track.smooth is None and "unfamiliar_signals" in reasons
+
+    def _watch(self, life: LifeState, cut: Cut, marks: np.ndarray, reasons: list[str]) -> tuple[str, Verdict]:
+        """Compare the pass with the life's earlier ones. Returns its operation, as the model should take it."""
+        spec, watch, from_new = self.spec, life.watch, life.memory.from_new
+        operation, feed = cut.operation or "", spec.screen.conditions.feed(cut.conditions)
+        if not spec.screen.operations:
+            operation = spec.course.operation(watch, operation, marks[0], feed)
+        starting = operation not in watch.starts.settled
+        verdict, start = spec.course.follow(watch, marks, operation, feed, life.age, from_new)
+        if from_new and starting and (passes := watch.starts.count(operation, marks.size)):
+            given = spec.screen.conditions.vector(cut.conditions)
+            is_odd = spec.newness.is_odd(spec.course, start, operation, passes, given)
+            watch.odd = watch.odd | {operation} if is_odd else watch.odd - {operation}
+        reasons += ["unfamiliar_signals"] * (verdict.shifted or verdict.sagging or operation in watch.odd)
+        reasons += ["outlier_pass"] * verdict.outlier
+        reasons += ["possible_unreported_replacement"] * (watch.renewed is not None)
+        reasons += ["possible_false_replacement"] * watch.unchanged
+        return operation, verdict
+
+    def _question(self, life: LifeState, wear_um: float) -> None:
+        """A measurement may side with the last one, with the readings, or with a replacement that they hint at."""
+        self._adopt(life)
+        tracker, track = self.spec.tracker, life.track
+        if not life.age.known and track.smooth is None:
+            return question(wear_um, None, lambda um: um / (self.limit_um or math.inf))
+        tracker.step(track, life.age.cuts, None)
+        beliefs = [
+            tracker.believe(track),
+            tracker.believe(msgspec.structs.replace(track, measured=None, least=0.0)),
+        ]
+        if life.watch.renewed is not None:
+            beliefs.append(tracker.believe(Track(age=life.age.cuts - life.watch.renewed)))
+
+        def surprise(um: float) -> float:
+            return min(tracker.surprise(belief, um) for belief in beliefs)
+
+        return question(wear_um, tracker.wear(beliefs[0].root), surprise)
+
+    def _was_replaced(self, life: LifeState, wear_um: float) -> bool:
+        """Whether a measurement fits a tool that was new when the signals fell back, better than the old one."""
+        tracker, root = self.spec.tracker, self.spec.tracker.root(wear_um)
+        young = tracker.usual(life.age.cuts - (life.watch.renewed or 0))
+        return abs(root - young) < abs(root - tracker.believe(life.track).root)
 
     def _adopt(self, life: LifeState) -> None:
         """Carry on a life that another model or limit began: keep its age and wear, but no more than fits."""
@@ -129,31 +215,32 @@ class Estimator:
         if life.run_to_failure != self.spec.run_to_failure:
             life.run_to_failure, life.track = self.spec.run_to_failure, Track(age=life.age.cuts)
         if life.model != self.model_id:
-            life.model, life.track.other_model = self.model_id, True
-        if life.limit_um != self.limit_um:
-            life.limit_um, life.state, life.life_used = self.limit_um, "ok", 0.0
+            life.model, life.track.rebase = self.model_id, True
+        if life.limit != (limit := (self.limit_um, self.advice.risk)):
+            life.limit, life.state, life.life_used = limit, "ok", 0.0
 
     def _estimate(self, life: LifeState, cause: Cause, reasons: list[str]) -> Estimate:
-        tracker, track, life.reasons = self.spec.tracker, life.track, tuple(reasons)
-        if not life.age.known:
-            reasons.append("age_unknown")
-        if life.age.in_doubt and "age_in_doubt" not in reasons:
-            reasons.append("age_in_doubt")
-        if tracker.error is None:
-            reasons.append("uncalibrated")
+        age, track, life.reasons = life.age, life.track, tuple(reasons)
+        reasons += ["age_unknown"] * (not age.known) + ["age_in_doubt"] * age.in_doubt
+        reasons += ["uncalibrated"] * (not self.spec.tracker.calibrated)
         estimate = Estimate(
-            number=life.age.passes,
+            number=age.passes,
             cause=cause,
             limit_um=self.limit_um,
             quality=worst(reasons),
-            reasons=tuple(reasons),
+            reasons=tuple(dict.fromkeys(reasons)),
             model=self.model_id,
             simulated=self.spec.simulated,
         )
-        if not life.age.known and track.smooth is None:
-            return life.work.show(estimate, life.age)
-        doubt = math.prod(DOUBTS.get(reason.partition(":")[0], 1.0) for reason in reasons)
-        outlook(estimate, tracker, track, min(doubt, 4.0), life.age.known)
-        life.life_used = estimate.life_used = max(estimate.life_used or 0.0, life.life_used)
-        life.state = estimate.state = advise(estimate, life.state)
-        return life.work.show(estimate, life.age)
+        if not age.known and track.smooth is None:
+            return life.work.show(estimate, age)
+        doubted = track.blind >= BLIND_PASSES or any(reason.partition(":")[0] in DOUBTS for reason in reasons)
+        doubted &= self.spec.tracker.tracked
+        self.advice.give(estimate, track, doubted, age)
+        estimate.state = graver(estimate.state, life.state)
+        estimate.life_used = max(estimate.life_used or 0.0, life.life_used)
+        if not doubted:  # what is said in doubt is taken back when the doubt lifts
+            life.state, life.life_used = estimate.state, estimate.life_used
+        if age.silent or life.watch.is_alarming:
+            estimate.state = graver(estimate.state, "warning")
+        return life.work.show(estimate, age)

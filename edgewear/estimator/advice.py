@@ -1,52 +1,95 @@
-"""From a tracked tool to what a shop acts on: the life that is left, and ok, warning or replace."""
+"""From a belief about a tool to what a shop acts on: the passes left, and ok, warning or replace."""
 
 import math
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import NormalDist
 
+from edgewear.errors import InputError
+from edgewear.estimator.age import Age
 from edgewear.estimator.estimate import Estimate, State
-from edgewear.estimator.tracker import Track, Tracker
+from edgewear.estimator.tracker import COVERED, Belief, Track, Tracker
 
-WARN_USED = 0.8  # share of life
-LAST_USED = 0.95  # without wear labels, a tool is replaced here or with one pass left, before it fails
-HYSTERESIS = 0.02  # of the limit: how far under a threshold a measurement must be to clear it
-
-
-def outlook(estimate: Estimate, tracker: Tracker, track: Track, doubt: float, age_known: bool) -> None:
-    """Fill in the wear and the life left."""
-    band, age, low = tracker.band(track, doubt), track.age, None
-    if tracker.curve is None:
-        left, low = track.value, band and band.low
-        age = age if age_known else max(age, round(tracker.life - left))
-    else:
-        assert estimate.limit_um
-        age = age if age_known else max(age, round(tracker.curve.age_at(track.value)))
-        left = tracker.passes_to(estimate.limit_um, track.value, age)
-        estimate.wear_um = round(track.value, 2)
-        if band:
-            estimate.wear_low_um, estimate.wear_high_um = round(band.low, 2), round(band.high, 2)
-            # A measurement settles today's wear, but not the pace to come: the usual error stays.
-            high = max(band.high, track.value + (tracker.error or 0.0) * tracker.size(track.value))
-            low = tracker.passes_to(estimate.limit_um, high, age)
-    estimate.passes_left = round(left)
-    estimate.passes_left_low = None if low is None else math.floor(low)
-    estimate.life_used = round(age / (age + left), 4) if left else 1.0
+RISK = 0.1  # the share of lives that may pass their limit before `replace` shows
+RISKS = (0.001, 0.5)
+LEAD = (
+    0.12  # of the passes cut so far, and at least one: `warning` shows this long before `replace` is expected
+)
+MEASURED_RISK = 0.75  # of the risk: before asking for a measurement, and again after it
+DOUBTED = 2.0  # times the usual width of the interval, while the signals are in doubt
+ORDER: tuple[State, ...] = ("unknown", "ok", "warning", "replace")
 
 
-def advise(estimate: Estimate, before: State) -> State:
-    """A state is only ever raised by a pass. It takes a measurement clear of the threshold to lower it."""
-    level = _level(estimate, 0.0)
-    if estimate.cause == "measurement":
-        return max(level, min(before, _level(estimate, HYSTERESIS), key=_rank), key=_rank)
-    return max(level, before, key=_rank)
+def graver(*states: State) -> State:
+    return max(states, key=ORDER.index)
 
 
-def _level(estimate: Estimate, margin: float) -> State:
-    used, left = (estimate.life_used or 0.0) * (1 + margin), estimate.passes_left or 0
-    if estimate.wear_um is None or estimate.limit_um is None:
-        due, near = used >= LAST_USED or left <= 1, left <= 3
-    else:
-        limit = estimate.limit_um * (1 - margin)
-        due, near = estimate.wear_um >= limit, (estimate.wear_high_um or estimate.wear_um) >= limit
-    return "replace" if due else "warning" if near or used >= WARN_USED else "ok"
+def at_risk(lives: list[float], risk: float) -> float:
+    """From lives in rising order, the length that a further one falls short of with this risk at most."""
+    return lives[max(int(risk * (len(lives) + 1)) - 1, 0) if len(lives) >= 10 else 0]
 
 
-_rank = ("unknown", "ok", "warning", "replace").index
+@dataclass(frozen=True)
+class Advice:
+    tracker: Tracker
+    limit_um: float | None  # None where a life ends at failure
+    risk: float
+
+    def __post_init__(self) -> None:
+        if not RISKS[0] <= self.risk <= RISKS[1]:
+            raise InputError(f"a risk is a share from {RISKS[0]:g} to {RISKS[1]:g}, not {self.risk:g}")
+
+    @cached_property
+    def _deviations(self) -> tuple[float, float]:
+        """For the risk, and for the part of it that a measured life is allowed at each of its two chances."""
+        return -NormalDist().inv_cdf(self.risk), -NormalDist().inv_cdf(self.risk * MEASURED_RISK)
+
+    @cached_property
+    def _overshoot(self) -> float:
+        return self.tracker.overshoot(self.limit_um) if self.limit_um else 0.0
+
+    def give(self, estimate: Estimate, track: Track, in_doubt: bool, age: Age) -> None:
+        """Fill in the wear, the life left and the state."""
+        tracker, limit, needed = self.tracker, self.limit_um or 1.0, age.needed
+        belief, (whole, part) = tracker.believe(track), self._deviations
+        margin = 1.0 if track.measured else tracker.noise.margin
+        left = tracker.passes_to(limit, belief)
+        low = self._quantile(belief, left, max(COVERED, whole) * margin)
+        early = self._quantile(belief, left, part * margin, self._overshoot)
+        deviations = part if track.measured else whole * margin
+        safe = self._quantile(belief, left, deviations, self._overshoot)
+        # When `replace` is expected, whatever the pace turns out to be
+        expected = tracker.passes_to(limit, belief, max(deviations * belief.deviation - self._overshoot, 0.0))
+        if in_doubt:
+            counts = tracker.counts(limit, track)
+            counted = at_risk(counts, self.risk)
+            left = min(left, counts[(len(counts) - 1) // 2])
+            low, early, safe = min(low, counted), min(early, counted), min(safe, counted)
+            expected = min(expected, counted)
+
+        if self.limit_um:
+            estimate.wear_um = round(tracker.wear(belief.root), 2)
+            if tracker.calibrated:
+                reach = COVERED * belief.deviation * (DOUBTED if in_doubt or not age.known else 1.0)
+                estimate.wear_low_um = round(tracker.wear(belief.root - reach), 2)
+                estimate.wear_high_um = round(tracker.wear(belief.root + reach), 2)
+            buys = left - early >= 1 and estimate.cause != "measurement"
+            estimate.measure_now = tracker.tracked and buys and self._spare(early) < needed
+        estimate.passes_left = max(round(left), int(left > 0 and bool(self.limit_um)))
+        if tracker.calibrated:
+            estimate.passes_left_low = min(math.floor(low), estimate.passes_left)
+        estimate.life_used = round(belief.age / (belief.age + left), 4) if left else 1.0
+        near = self._spare(expected) < needed + max(int(LEAD * belief.age), 1) + (needed > 1) * age.per_part
+        estimate.state = "replace" if self._spare(safe) < needed else "warning" if near else "ok"
+
+    def _quantile(self, belief: Belief, left: float, deviations: float, slack: float = 0.0) -> float:
+        """Of the passes left, from their median. Today's wear and the pace to come err independently."""
+        by_wear = self.tracker.passes_to(
+            self.limit_um or 1.0, belief, max(deviations * belief.deviation - slack, 0.0)
+        )
+        by_pace = deviations * self.tracker.noise.pace
+        return by_wear and left * math.exp(-math.hypot(math.log(by_wear / left), by_pace))
+
+    def _spare(self, left: float) -> int:
+        """The passes that may still be cut. The one that reaches a limit may be, but not the one that fails."""
+        return math.ceil(left - 1e-9) - (self.limit_um is None)

@@ -18,10 +18,22 @@ class Age(msgspec.Struct):
     spared: bool = False  # the last pass was one of those
     silent: int = 0  # passes in a row that showed no cut
     in_doubt: bool = False
+    part: int | None = None  # the machine's number for the part being cut
+    of_part: int = 0  # passes that the tool has made in it
+    per_part: int = 1
 
     @property
     def cuts(self) -> int:
         return self.passes - self.air
+
+    @property
+    def needed(self) -> int:
+        """The passes that finish this part, or else the next."""
+        return self.per_part - (self.of_part if self.part is not None and self.of_part < self.per_part else 0)
+
+    def place(self, part: int | None, per_part: int | None) -> None:
+        self.part, self.of_part = part, 1 + self.of_part * (part == self.part)
+        self.per_part = per_part or self.per_part
 
     def advance(self, number: int | None, showed: Showed) -> None:
         self.passes = max(number or 0, self.passes + 1)

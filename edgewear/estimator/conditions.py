@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import msgspec
 
 Given = Mapping[str, float | str]
+OVERRIDE = "feed_override"  # in percent
 SLACK = 0.05  # a number may lie this share outside the trained range and still be familiar
 
 
@@ -44,11 +45,19 @@ class Conditions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         varied |= {name: len(words) > 1 for name, words in self.words.items()}
         reasons = []
         for name in varied:
+            if name == OVERRIDE and not varied[name]:
+                continue  # see `feed`
             if name in given and not self._is_familiar(name, given[name]):
                 reasons.append(f"unfamiliar_condition:{name}")
             elif name not in given and varied[name]:
                 reasons.append(f"missing_condition:{name}")
         return reasons
+
+    def feed(self, given: Given) -> float:
+        """The log of the feed override against that of training. 0 if it is unknown, or the model reads it."""
+        low, high = self.ranges.get(OVERRIDE, (100.0, 100.0))
+        percent = _number(given.get(OVERRIDE, low))
+        return math.log(percent / low) if 0 < low == high and 0.1 <= percent / low <= 10 else 0.0
 
     def _is_familiar(self, name: str, value: float | str) -> bool:
         if name in self.words:

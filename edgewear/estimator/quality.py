@@ -40,6 +40,9 @@ REASONS = {
     "unfamiliar_signals": Reason("degraded", "The signals are unlike the training data"),
     "outlier_pass": Reason("degraded", "This pass disagrees with those before it"),
     "possible_unreported_replacement": Reason("degraded", "The tool reads as new: was it replaced?"),
+    "possible_false_replacement": Reason(
+        "degraded", "The tool reads as the old one did: was it really replaced?"
+    ),
     "age_unknown": Reason("degraded", "The tool was first seen in mid-life, so its age is unknown"),
     "age_in_doubt": Reason("degraded", "The count of passes may be wrong"),
     "uncalibrated": Reason("degraded", "The model has no calibrated interval"),

@@ -1,149 +1,203 @@
-"""Joins a model's readings with the learnt wear curve and with measurements. Causal, and free of I/O.
+"""Where a tool stands, from its age, a model's readings and measurements. Causal, and free of I/O.
 
-Each pass, the last smoothed reading is moved on along the curve, and then part of the way to the new
-reading. A reading far from where it was expected is held back until later ones confirm it. A measurement
-fixes the wear; from there it rises by a blend of what the readings and the curve say, and drifts back
-toward the readings as the measurement grows old. docs/method.md has the reasons.
+The tracker works on the root of wear, where a young tool's errors are about as large as an old one's. A Kalman
+filter follows how far the readings lie from the training tools' curve, and the wear is the curve plus the
+trusted share of that. What remains is the tool's own error, which only a measurement reveals: the wear then
+goes on from the measurement, at the pace that it showed. docs/method.md has the reasons.
 
-Without wear labels a reading is the number of passes left, and the curve is one pass fewer each pass.
+Without wear labels, wear stands for the share of life used, and the limit is 1.
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import msgspec
+import numpy as np
 
 from edgewear.estimator.curve import Curve
 
-FADE = 1.0  # typical lives after which a measurement keeps 1/e of its weight
-REGROW = 0.4  # typical lives after which the interval has regained most of its width
-MEASURED = 0.15  # the interval just after a measurement, as a share of its usual width
+Amount = TypeVar("Amount", float, np.ndarray)
+
+COVERED = 1.645  # standard deviations on each side of a 90% interval
+MEASURING = 0.015  # the standard deviation of a measurement, as a share of its root
+LEAST_ERROR = 0.04  # of a worn tool's root: a measurement is not questioned for less
 MOST_LEFT = 1e9  # passes: a flat curve or a far limit must not overflow a 32-bit tag
-UNSTEADY = 0.5  # of the interval's half-width: see `Tracker.unsteady`
+WANDER = 10.0  # in a typical life, a tool's readings cross this many times the variance between tools
+
+
+class Anchor(msgspec.Struct, frozen=True):
+    """The last measurement."""
+
+    age: int
+    wear: float
+    smooth: float  # of the readings, at that time
 
 
 class Track(msgspec.Struct):
-    """One life's state."""
+    """One life's state. It is kept in the units of wear, so that another model can carry it on."""
 
     age: int = 0
+    head: float = 0.0  # passes that a tool of unknown age seems to have cut before it was first seen
     smooth: float | None = None  # of the readings; None before the first
-    value: float = 0.0  # what is reported: um of wear, or passes left
-    strays: int = 0  # passes in a row whose reading was held back; negative if they read low
-    confirmed: bool = False  # two readings have agreed; before that, a jump only corrects an odd first pass
-    jumped: float = 0.0  # the sum of the lasting jumps that were followed since the last measurement
-    held_up: float = 0.0  # how far `value` is above the readings, only because wear never falls
+    variance: float = 0.0  # of its root
+    least: float = 0.0  # wear never falls below this, but on a measurement
     blind: int = 0  # passes since the last usable reading
-    other_model: bool = False  # `smooth` came from a model that has since been swapped out
-    measured_age: int | None = None
-    measured_um: float = 0.0
-    measured_smooth: float = 0.0  # `smooth` at that time
+    stray: int = 0  # 1 or -1 if the last reading was held back as too high or too low
+    jumped: float = 0.0  # the lasting jumps in its root since the last measurement
+    rebase: bool = False  # the next reading is on another scale, as from another model
+    measured: Anchor | None = None
 
 
-class Band(NamedTuple):
-    low: float
-    high: float
+class Belief(NamedTuple):
+    """A normal distribution over the root of wear."""
+
+    age: float
+    root: float
+    deviation: float
+
+
+class Noise(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """How the readings did on held-out tools. Deviations are in roots. By default readings are left as they are."""
+
+    reading: float = 0.0  # from one pass to the next
+    spread: float = 1.0  # of tools' readings about the curve
+    gate: float | None = None  # a reading this many deviations from the expected waits for the next
+    trust: float = 1.0  # the share of the readings' distance from the curve that is real
+    follow: float = 1.0  # the same for a change in that distance, after a measurement
+    error: float = 0.0  # of the wear, with no measurement
+    drift: float = 0.0  # of the wear, one typical life after a measurement
+    pace: float = 0.0  # of the log of the passes left, were the wear known
+    margin: float = 1.0  # how many times `error` it took to be in time
+
+    def wander(self, lives: Amount) -> Amount:
+        """The variance that the readings' distance from the curve gains in this share of a life."""
+        return WANDER * self.spread**2 * lives
 
 
 class Tracker(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     life: float  # passes in a typical life
-    curve: Curve | None  # None where readings are passes left
-    floor: float  # errors grow with the value, but stop shrinking near this
-    tracked: bool = False  # False leaves readings as they are, but for a shift to each measurement
-    gain: float = 1.0  # how far one reading moves the smoothed value
-    trust: float = 0.5  # after a measurement, the share of the rise that is taken from the readings
-    gate: float | None = None  # in `size`s: a reading further than this from the expected is held back
-    error: float | None = None  # in `size`s: half the width of the 90% interval
+    curve: Curve
+    tools: list[Curve]  # each training tool's own
+    floor: float  # added to wear before its root is taken; 0 where wear is the share of life used
+    noise: Noise = Noise()
+    tracked: bool = False  # False lets wear fall, and doubts no reading
+    calibrated: bool = False  # held-out tools vouch for the interval
 
-    def size(self, value: float) -> float:
-        """Errors are taken to grow in proportion to this."""
-        return (max(value, 0.0) + self.floor) ** 0.75
+    def root(self, wear: float) -> float:
+        return math.sqrt(max(wear, 0.0) + self.floor)
 
-    def step(
-        self, track: Track, age: int, reading: float | None, age_known: bool = True, suspect: bool = False
-    ) -> bool:
-        """Move on to pass `age`. Returns whether the reading was held back, as a `suspect` one is."""
-        expected = self.expected(track, age)
-        if reading is not None and track.other_model and track.smooth is not None:
-            track.measured_smooth += reading - expected  # two models differ; that is no change in the tool
-            expected = reading
-        track.other_model &= reading is None
-        stray = 0
-        if reading is not None and self.gate is not None and (age_known or track.smooth is not None):
-            gate = self.gate * self.size(expected) * math.sqrt(age - track.age + track.blind)
-            if track.smooth is None:  # nothing but the curve to go by
-                gate = max(gate, 3 * (self.error or self.gate) * self.size(expected))
-            gate = 0.0 if suspect else gate
-            stray = (reading > expected + gate) - (reading < expected - gate)
-        track.strays = track.strays + stray if stray * track.strays > 0 else stray
-        held = 0 < abs(track.strays) < (3 if self.life > 30 else 2)
+    def wear(self, root: float) -> float:
+        return max(max(root, 0.0) ** 2 - self.floor, 0.0)
 
-        if reading is None or held:
-            track.smooth = None if track.smooth is None else expected
-        elif stray or track.smooth is None:
-            track.jumped += reading - expected if track.confirmed else 0.0
-            track.smooth, track.strays = reading, 0
-        else:
-            track.smooth, track.confirmed = expected + self.gain * (reading - expected), True
-        track.blind = track.blind + age - track.age if reading is None else 0
-        self._report(track, age, expected if track.smooth is None else track.smooth)
-        track.age = age
+    def as_wear(self, reading: float, age: float) -> float:
+        """A model that was trained without wear labels reads the passes left."""
+        return reading if self.floor else age / (age + max(reading, 1e-9))
+
+    def age_of(self, reading: float) -> float:
+        """The age at which a typical tool reads so."""
+        return min(self.curve.age_at(reading), 2 * self.life) if self.floor else self.life - reading
+
+    def usual(self, age: float) -> float:
+        """The root of a typical tool's wear at this age."""
+        wear = self.curve.at(age)
+        return self.root(wear if self.floor else min(wear, 1.0))
+
+    def step(self, track: Track, age: int, reading: float | None, suspect: bool = False) -> bool:
+        """Move on to pass `age`. Returns whether the reading was held back, as a lone `suspect` one is."""
+        noise, passes, held = self.noise, age - track.age, False
+        expected, variance = self._expected(track, age), noise.spread**2
+        if track.smooth is not None:
+            variance = track.variance + noise.wander(passes / self.life)
+        if reading is not None:
+            miss, scatter = self.root(reading) - expected, variance + noise.reading**2
+            strays = noise.gate is not None and (suspect or abs(miss) > noise.gate * math.sqrt(scatter))
+            side, gain = (1 if miss > 0 else -1) * strays, variance / scatter if scatter else 1.0
+            if track.rebase and (anchor := track.measured):
+                smooth = self.wear(self.root(anchor.smooth) + miss)
+                track.measured = msgspec.structs.replace(anchor, smooth=smooth)
+            if track.rebase or (strays and (side == track.stray or (suspect and track.stray))):
+                track.jumped += 0.0 if track.rebase or track.smooth is None else miss
+                expected, variance, side = expected + miss, noise.reading**2, 0
+            elif not strays:
+                expected, variance = expected + gain * miss, (1 - gain) * variance
+            held, track.stray, track.rebase = bool(side), side, False
+        if track.smooth is not None or not (reading is None or held):
+            track.smooth, track.variance = self.wear(expected), variance
+        track.age, track.blind = age, track.blind + passes if reading is None else 0
+        if self.tracked and track.smooth is not None and track.jumped <= noise.error:  # a jump may be undone
+            track.least = max(track.least, self.wear(self._level(track)))
         return held
 
-    def measure(self, track: Track, wear_um: float) -> None:
-        track.smooth = self.expected(track, track.age)
-        track.measured_age, track.measured_um, track.measured_smooth = track.age, wear_um, track.smooth
-        track.value, track.blind, track.jumped, track.held_up = wear_um, 0, 0.0, 0.0
+    def measure(self, track: Track, wear: float) -> None:
+        track.smooth = self.wear(self._expected(track, track.age))
+        track.measured = Anchor(track.age, wear, track.smooth)
+        track.least, track.blind, track.jumped = wear if self.tracked else 0.0, 0, 0.0
 
-    def unsteady(self, track: Track) -> bool:
-        """Whether readings jumped or fell back, and stayed. A changed gain looks just like a chipped edge."""
-        shift = max(abs(track.jumped), track.held_up)
-        return self.error is not None and shift > UNSTEADY * self.error * self.size(track.value)
+    def believe(self, track: Track) -> Belief:
+        noise, root = self.noise, max(self._level(track), self.root(track.least))
+        variance = noise.error**2
+        if anchor := track.measured:
+            rise = max(root - self.root(anchor.wear), 0.0)
+            lives = self.progress(track.age - anchor.age, rise)
+            variance = noise.drift**2 * lives + (MEASURING * root * self.tracked) ** 2
+        variance += self.tracked * (noise.trust * noise.spread) ** 2 * track.blind / self.life
+        return Belief(track.age + track.head, root, math.sqrt(variance))
 
-    def band(self, track: Track, doubt: float = 1.0) -> Band | None:
-        """The 90% interval of the value, `doubt` times as wide as usual. None if it is not calibrated."""
-        if self.error is None:
-            return None
-        half, least = self.error * self.size(track.value) * doubt, 0.0
-        if track.measured_age is not None:
-            grown = 1 - math.exp(-(track.age - track.measured_age) / (REGROW * self.life))
-            least = track.measured_um - MEASURED * self.error * self.size(track.measured_um)
-            half *= math.sqrt(MEASURED**2 + (1 - MEASURED**2) * grown)
-        half *= math.sqrt(1 + 10 * min(track.blind / self.life, 1))
-        return Band(max(track.value - half, least, 0.0), track.value + half)
+    def surprise(self, belief: Belief, wear: float) -> float:
+        """How many deviations a measurement is from the belief, were that no surer than an unmeasured tool's."""
+        deviation = max(belief.deviation, self.noise.error, LEAST_ERROR * self.usual(self.life))
+        return abs(self.root(wear) - belief.root) / deviation
 
-    def passes_to(self, limit_um: float, wear_um: float, age: int) -> float:
-        """How long the curve, stretched to go through this wear at this age, takes to reach the limit."""
-        assert self.curve
-        on_curve = (limit_um + self.floor) / self._stretch(wear_um, age) - self.floor
-        return min(max(self.curve.age_at(on_curve) - age, 1.0), MOST_LEFT) if wear_um < limit_um else 0.0
+    def is_unsteady(self, track: Track) -> bool:
+        """Whether the readings jumped or fell back, and stayed. A changed gain looks just like a chipped edge."""
+        fallen = self.root(track.least) - self._level(track)
+        return self.tracked and max(abs(track.jumped), fallen) > COVERED * self.noise.error
 
-    def expected(self, track: Track, age: int) -> float:
-        if self.curve is None:
-            return max((self.life if track.smooth is None else track.smooth + track.age) - age, 0.0)
+    def progress(self, passes: Amount, rise: Amount) -> Amount:
+        """The share of a typical life that this many passes and this rise in the root make, half by each."""
+        whole = max(self.usual(self.life) - self.usual(0), self.usual(0) / 10)
+        return (passes / self.life + rise / whole) / 2
+
+    def passes_to(self, limit: float, belief: Belief, margin: float = 0.0) -> float:
+        """How long the root takes to come within `margin` of the limit's, along the curve stretched through it."""
+        rise, on_curve = self.root(limit) - margin - belief.root, self.root(self.curve.at(belief.age))
+        if rise <= 0:
+            return 0.0
+        stretch = belief.root / on_curve if belief.root and on_curve else 1.0
+        reached = min(on_curve + rise / stretch, 1e100)
+        return min(max(self.curve.age_at(self.wear(reached)) - belief.age, 1e-6), MOST_LEFT)
+
+    def overshoot(self, limit: float) -> float:
+        """How far past the limit's root a tool is, on average, after the pass that reaches it: half a pass."""
+        return (
+            (self.root(limit) - self.usual(0)) / max(self.curve.age_at(limit), 1.0) / 2
+            if limit > self.curve.at(0)
+            else 0.0
+        )
+
+    def counts(self, limit: float, track: Track) -> list[float]:
+        """The passes left by counting alone, were this one of the training tools, from the fewest up."""
+        if anchor := track.measured:
+            begun = (tool.age_at(anchor.wear) + track.age - anchor.age for tool in self.tools)
+        else:
+            begun = (track.age + track.head for _ in self.tools)
+        left = (tool.age_at(limit) - age for tool, age in zip(self.tools, begun, strict=True))
+        return sorted(min(max(each, 0.0), MOST_LEFT) for each in left)
+
+    def _expected(self, track: Track, age: int) -> float:
+        """The root of the reading at this age."""
+        usual = self.usual(age + track.head)
         if track.smooth is None:
-            return self.curve.at(age)
-        return track.smooth + self._rise(track.smooth, track.age, age)
+            return usual
+        return usual + self.root(track.smooth) - self.usual(track.age + track.head)
 
-    def _rise(self, wear_um: float, since: int, age: int) -> float:
-        """The curve's rise between two ages, for a tool that had this wear at the first."""
-        assert self.curve
-        rise = self.curve.at(age) - self.curve.at(since)
-        return rise * self._stretch(wear_um, since) if self.tracked else rise
-
-    def _stretch(self, wear_um: float, age: int) -> float:
-        assert self.curve
-        return (max(wear_um, 0.0) + self.floor) / (self.curve.at(age) + self.floor)
-
-    def _report(self, track: Track, age: int, smooth: float) -> None:
-        if self.curve is None:
-            track.value = max(smooth, 0.0)
-            return
-        wear = smooth
-        if track.measured_age is not None:
-            wear = track.measured_um + smooth - track.measured_smooth
-            if self.tracked:
-                by_curve = track.measured_um + self._rise(track.measured_um, track.measured_age, age)
-                fresh = math.exp(-(age - track.measured_age) / (FADE * self.life))
-                wear = fresh * (self.trust * wear + (1 - self.trust) * by_curve) + (1 - fresh) * smooth
-        track.value = max(wear, track.value if self.tracked else 0.0)
-        track.held_up = track.value - wear
+    def _level(self, track: Track) -> float:
+        usual, noise = self.usual(track.age + track.head), self.noise
+        apart = 0.0 if track.smooth is None else self.root(track.smooth) - usual
+        if not (anchor := track.measured):
+            return usual + noise.trust * apart
+        then, found = self.usual(anchor.age + track.head), self.root(anchor.wear)
+        was_apart = self.root(anchor.smooth) - then
+        # Half of the surprise is put down to the tool's pace, and half to where it began.
+        pace = math.sqrt(found / max(then + noise.trust * was_apart, found / 4)) if self.tracked else 1.0
+        return found + pace * (usual - then + noise.follow * (apart - was_apart))

@@ -12,12 +12,12 @@ from edgewear.errors import InputError
 from edgewear.predict import follow
 from edgewear.sensing import Cut, Observation
 from edgewear_train.evaluation import evaluate, flatten, hold_out, plan_folds
-from edgewear_train.evaluation.scores import score
 from edgewear_train.fitting import fit, train
 from edgewear_train.fitting.calibration import split
 from edgewear_train.model import load_model
 from edgewear_train.models.lifetimes import whole_lengths
 from edgewear_train.recipe import Options
+from edgewear_train.scores import score
 
 
 @pytest.fixture(scope="module")

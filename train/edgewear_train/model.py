@@ -13,10 +13,11 @@ from edgewear.dataset.observing import ObservedLife
 from edgewear.errors import InputError
 from edgewear.estimator import Estimator, Run
 from edgewear.estimator.spec import Spec
+from edgewear.estimator.stored import decode_spec
 from edgewear.output import archive
 from edgewear_train.models.catalog import find_recipe
 
-VERSION = 1
+VERSION = 2
 MOST_BYTES = 4 << 30
 
 
@@ -51,7 +52,7 @@ class Model:
 def load_model(path: str | Path) -> Model:
     members = archive.read(path, "model", VERSION, MOST_BYTES)
     try:
-        spec = msgspec.json.decode(members["spec.json"], type=Spec)
+        spec = decode_spec(members["spec.json"])
         config = msgspec.json.decode(members["network.json"])
         arrays = archive.unpack_arrays(members["lives.npz"])
         lives = msgspec.json.decode(

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from torch import nn
 
 from edgewear.dataset.lives import Dataset
+from edgewear.estimator.advice import RISK
 from edgewear.estimator.encoders import AnyEncoder
 from edgewear.estimator.encoders.base import Encoder, Memory
 from edgewear.sensing import Cut, Sensing
@@ -20,12 +22,17 @@ class TrainingLife:
 
     tool: str
     cuts: list[Cut]
-    dead: np.ndarray  # cuts x channels
+    marks: np.ndarray  # each cut's signature, with NaN for a dead channel
     target: np.ndarray  # per cut: wear in um, or passes left; NaN where unknown
     length: float | None = None  # of the whole life in passes, where the target is passes left
     from_new: bool = True
+    guessed: np.ndarray | bool = False  # per cut: the target was filled in, not measured
 
-    @property
+    @cached_property
+    def dead(self) -> np.ndarray:
+        return np.isnan(self.marks[:, 0])
+
+    @cached_property
     def numbers(self) -> np.ndarray:
         return np.array([cut.number for cut in self.cuts])
 
@@ -45,6 +52,7 @@ class Options:
     epochs: int | None = None  # in place of a network's published number
     checkpoints: Path | None = None  # a folder that lets an interrupted run resume
     scheduler: str | None = None  # a Dask address; local processes by default
+    risk: float = RISK  # the share of lives that may pass the limit before `replace` shows
 
 
 @dataclass(frozen=True)

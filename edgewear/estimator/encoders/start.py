@@ -15,6 +15,12 @@ class Starts(msgspec.Struct):
     first: dict[str, Packed] = {}
     settled: dict[str, Packed] = {}
 
+    def count(self, operation: str, size: int) -> int:
+        """How many passes of `size` values the operation's median is of."""
+        return (
+            START_PASSES if operation in self.settled else len(self.first.get(operation, b"")) // (8 * size)
+        )
+
     def add(self, values: np.ndarray, operation: str) -> np.ndarray:
         """The median of `values` over the life's first passes of this operation, this one included.
 

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from edgewear.commands._advising import risk_option
 from edgewear.commands._reading import POSITIVE, adding, names, reading_options
 
 if TYPE_CHECKING:
@@ -11,10 +12,11 @@ if TYPE_CHECKING:
     from edgewear_train.recipe import Options
 
 model = click.option("--model", "name", default="default", show_default=True, help="Which model.")
-FIELDS = ("limit_um", "seed", "channels", "epochs", "scheduler")
+FIELDS = ("limit_um", "risk", "seed", "channels", "epochs", "scheduler")
 # The flags for `load`, which a command takes as `**flags`.
 training = adding(
     click.option("--limit-um", type=POSITIVE, help="Wear at which to replace."),
+    risk_option,
     click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True),
     click.option("--channels", metavar="A,B", callback=names, help="Use only these channels."),
     click.option("--epochs", type=click.IntRange(1), help="In place of a network's published number."),
@@ -37,4 +39,4 @@ def load(path: str, flags: dict[str, Any]) -> tuple["Dataset", "Options"]:
     dataset = load_dataset(path, **{name: value for name, value in flags.items() if name not in FIELDS})
     from edgewear_train.recipe import Options
 
-    return dataset, Options(**{name: flags[name] for name in FIELDS})
+    return dataset, Options(**{name: flags[name] for name in FIELDS if flags[name] is not None})

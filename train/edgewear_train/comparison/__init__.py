@@ -17,10 +17,10 @@ from edgewear.errors import InputError
 from edgewear.predict import follow
 from edgewear.sensing import Sensing
 from edgewear_train.evaluation import as_read_by, hold_out, plan_folds
-from edgewear_train.evaluation.scores import Trial, mean, score
 from edgewear_train.fitting import Task, name_corrupt_passes
 from edgewear_train.model import Model
 from edgewear_train.recipe import Options
+from edgewear_train.scores import Trial, mean, score
 
 PASS_COUNT = "pass-count"
 TIMED_PASSES = 30

@@ -1,8 +1,9 @@
 """Leave-one-tool-out scores: each tool is estimated, pass by pass, by a model that has never seen it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import msgspec
@@ -12,16 +13,28 @@ from edgewear import parallel
 from edgewear.dataset.lives import Dataset
 from edgewear.dataset.observing import ObservedLife, observe
 from edgewear.errors import InputError
-from edgewear.predict import follow
+from edgewear.estimator.advice import at_risk
 from edgewear.sensing import Sensing
 from edgewear.signals.recording import match_channels
-from edgewear_train.evaluation.scores import Trial, score
 from edgewear_train.fitting import Task, fit, name_corrupt_passes, plan
 from edgewear_train.fitting.familiarity import change_channels, keep_channels
 from edgewear_train.model import Model
 from edgewear_train.models.baselines import BASELINES
-from edgewear_train.models.lifetimes import passes_to_limit
 from edgewear_train.recipe import Options
+from edgewear_train.scores import Call, Trial, due_at, score, score_calls, try_out
+
+FIXED_COUNT = "fixed-count"
+KEPT_LABELS = {"last": [-1], "first,last": [0, -1]}
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """What each fold is told, and denied."""
+
+    measure_every: int | None = None  # the label after passes N, 2N, ... is shown to later passes
+    drop_channels: Sequence[str] = ()  # flat in each test tool from its first pass
+    measure_on_request: int = 0  # times a life that `measure_now` is answered with the label
+    train_labels: str | None = None  # a key of KEPT_LABELS: the only labels that each training tool has
 
 
 @dataclass(frozen=True)
@@ -31,12 +44,56 @@ class Evaluation:
     baselines: dict[str, list[Trial]]
     models: list[Model]  # of each fold, without their training lives
     lives: list[ObservedLife]
+    protocol: Protocol
 
     def summary(self) -> dict[str, Any]:
         """What `evaluate --json` prints."""
         baselines = {name: score(trials) for name, trials in self.baselines.items()}
-        about = {"model": self.task.name, "simulated": self.task.dataset.simulated}
+        calls = dict(zip((life.tool for life in self.lives), self.fixed_count(), strict=True))
+        baselines[FIXED_COUNT] = score_calls(list(calls.values()))
+        baselines[FIXED_COUNT].tools = {tool: score_calls([call]) for tool, call in calls.items()}
+        about = {
+            "model": self.task.name,
+            "simulated": self.task.dataset.simulated,
+            "risk": self.task.options.risk,
+        }
         return about | msgspec.to_builtins(score(self.trials)) | {"baselines": msgspec.to_builtins(baselines)}
+
+    def conditions(self) -> str:
+        return conditions(self.task, self.trials, self.protocol)
+
+    def fixed_count(self) -> list[Call]:
+        return fixed_count(self.lives, self.trials, self.task.options.risk)
+
+
+def conditions(task: Task, trials: list[Trial], protocol: Protocol) -> str:
+    """What was run, in words."""
+    options, limits = task.options, sorted({trial.estimates[0].limit_um or 0 for trial in trials})
+    span = f"{limits[0]:g}" + f" to {limits[-1]:g}" * (len(limits) > 1)
+    source = "" if options.limit_um else ", taken from the other tools' lives"
+    said = {
+        f"Wear limit {span} um{source}": limits[-1],
+        "Tools were run to failure": not limits[-1],
+        f"Risk {100 * options.risk:g}%": True,
+        f"Only the channels {', '.join(task.sensing.channels)}": options.channels,
+        f"Flat in each test tool: {', '.join(protocol.drop_channels)}": protocol.drop_channels,
+        f"Wear was measured after every {protocol.measure_every} passes": protocol.measure_every,
+        f"Wear was measured on request, at most {protocol.measure_on_request} a life": protocol.measure_on_request,
+        f"Labels of each training tool: {protocol.train_labels}": protocol.train_labels,
+    }
+    return " ".join(f"{words}." for words, applies in said.items() if applies)
+
+
+def fixed_count(lives: list[ObservedLife], trials: list[Trial], risk: float) -> list[Call]:
+    """Each tool is replaced at the count that the other tools' lives give at this risk."""
+    calls, dues = [], cache(lambda limit: [due_at(life, limit) for life in lives])
+    for index, trial in enumerate(trials):
+        others = sorted(due for i, due in enumerate(dues(trial.estimates[0].limit_um)) if due and i != index)
+        count = at_risk(others, risk) - trial.call.fails if others else math.inf
+        calls.append(
+            trial.call._replace(called=next((e.number for e in trial.estimates if e.number >= count), None))
+        )
+    return calls
 
 
 def evaluate(
@@ -45,12 +102,15 @@ def evaluate(
     options: Options | None = None,
     measure_every: int | None = None,
     drop_channels: Sequence[str] = (),
+    measure_on_request: int = 0,
+    train_labels: str | None = None,
 ) -> Evaluation:
-    """Score the named model, and the baselines on the same folds.
-
-    `measure_every` reveals the label after passes N, 2N, ... to later passes. `drop_channels` are flat in
-    each test tool from its first pass.
-    """
+    """Score the named model, and the baselines on the same folds. `Protocol` explains the last four."""
+    protocol = Protocol(measure_every, drop_channels, measure_on_request or 0, train_labels)
+    if train_labels not in (None, *KEPT_LABELS):
+        raise InputError(f"train_labels is {' or '.join(map(repr, KEPT_LABELS))}, not {train_labels!r}")
+    if dataset.run_to_failure and (train_labels or measure_on_request):
+        raise InputError(f"{dataset.path}: is run to failure, so it has no wear labels to withhold or reveal")
     tasks = {each: plan_folds(dataset, each, options or Options()) for each in (name, *BASELINES)}
     task = tasks[name]
     match_channels(task.sensing.channels, drop_channels, dataset.path)
@@ -58,13 +118,13 @@ def evaluate(
     lives = {sensing: observe(dataset, sensing, task.options.scheduler) for sensing in sensings}
     name_corrupt_passes(task, lives[task.sensing])
 
-    work = partial(_fold, list(tasks.values()), lives, measure_every, drop_channels)
+    work = partial(_fold, list(tasks.values()), lives, protocol)
     models, folds = zip(
         *parallel.run(work, range(len(dataset.lives)), "folds", task.options.scheduler), strict=True
     )
     trials = {each: [fold[each] for fold in folds] for each in tasks}
     baselines = {each: trials[each] for each in BASELINES}
-    return Evaluation(task, trials[name], baselines, list(models), lives[task.sensing])
+    return Evaluation(task, trials[name], baselines, list(models), lives[task.sensing], protocol)
 
 
 def plan_folds(dataset: Dataset, name: str, options: Options) -> Task:
@@ -82,23 +142,23 @@ def plan_folds(dataset: Dataset, name: str, options: Options) -> Task:
 
 
 def hold_out(
-    task: Task,
-    lives: list[ObservedLife],
-    index: int,
-    measure_every: int | None = None,
-    drop_channels: Sequence[str] = (),
+    task: Task, lives: list[ObservedLife], index: int, protocol: Protocol | None = None
 ) -> tuple[Model, Trial]:
     """One fold: fit without `lives[index]`, then follow that tool."""
-    model, channels = fit(task, lives[:index] + lives[index + 1 :]), task.sensing.channels
-    life = flatten(lives[index], task.sensing, match_channels(channels, drop_channels, task.dataset.path))
-    estimates = follow(model.estimator(), as_read_by(model, task, life), measure_every)
+    protocol = protocol or Protocol()
+    others = [_with_labels(life, protocol.train_labels) for life in lives[:index] + lives[index + 1 :]]
+    model = fit(task, others, promise=False)
+    dropped = match_channels(task.sensing.channels, protocol.drop_channels, task.dataset.path)
+    life = as_read_by(model, task, flatten(lives[index], task.sensing, dropped))
+    return model, try_out(model.estimator(), life, protocol.measure_every, protocol.measure_on_request)
 
-    if model.spec.limit_um:
-        due = passes_to_limit(life.numbers, life.wear_um, model.spec.limit_um)
-    else:
-        due = life.numbers[-1] if life.ended == "worn" else None
-    left = (due or np.nan) - life.numbers.astype(float)
-    return model, Trial(life.tool, estimates, life.wear_um, np.where(left >= 0, left, np.nan))
+
+def _with_labels(life: ObservedLife, which: str | None) -> ObservedLife:
+    known = np.flatnonzero(~np.isnan(life.wear_um))
+    if which is None or not len(known):
+        return life
+    kept = np.isin(range(len(life.cuts)), known[KEPT_LABELS[which]])
+    return replace(life, wear_um=np.where(kept, life.wear_um, np.nan))
 
 
 def as_read_by(model: Model, task: Task, life: ObservedLife) -> ObservedLife:
@@ -115,11 +175,10 @@ def flatten(life: ObservedLife, sensing: Sensing, rows: list[int]) -> ObservedLi
 def _fold(
     tasks: list[Task],
     lives: dict[Sensing, list[ObservedLife]],
-    measure_every: int | None,
-    drop_channels: Sequence[str],
+    protocol: Protocol,
     index: int,
 ) -> tuple[Model, dict[str, Trial]]:
     """The first task's model, and every task's trial."""
-    results = [hold_out(task, lives[task.sensing], index, measure_every, drop_channels) for task in tasks]
+    results = [hold_out(task, lives[task.sensing], index, protocol) for task in tasks]
     trials = {task.name: trial for task, (_, trial) in zip(tasks, results, strict=True)}
     return replace(results[0][0], lives=[]), trials

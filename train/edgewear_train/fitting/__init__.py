@@ -15,22 +15,22 @@ from edgewear.estimator.age import Age, is_new
 from edgewear.estimator.quality import in_words
 from edgewear.estimator.screen import Look, Screen
 from edgewear.estimator.spec import Promise, Spec
+from edgewear.estimator.tracker import Tracker
 from edgewear.output.console import note
 from edgewear.sensing import Sensing
 from edgewear.signals.recording import match_channels
-from edgewear_train.fitting.calibration import calibrate, plain_tracker, split
+from edgewear_train.fitting.calibration import HeldOut, Split, calibrate, plain_tracker, split
+from edgewear_train.fitting.courses import learn_course, learn_newness
 from edgewear_train.fitting.familiarity import keep_channels, learn_screen, rough_screen
-from edgewear_train.model import Model
+from edgewear_train.model import Model, torch_run
 from edgewear_train.models.baselines import BASELINES
 from edgewear_train.models.catalog import find_recipe
-from edgewear_train.models.lifetimes import (
-    drawn_from_zero,
-    labelled_when_new,
-    labelled_when_old,
-    typical_life,
-    whole_lengths,
-)
+from edgewear_train.models.gaps import filled, vouch_for_all_of_life
+from edgewear_train.models.lifetimes import typical_life, whole_lengths
 from edgewear_train.recipe import Options, Reader, Recipe, TrainingLife
+from edgewear_train.scores import score, try_out
+
+MOST_NAMED = 4
 
 
 @dataclass(frozen=True)
@@ -69,48 +69,83 @@ def plan(dataset: Dataset, name: str, options: Options) -> Task:
     return Task(dataset, name, recipe, recipe.sensing(dataset, sensing), options)
 
 
-def fit(task: Task, lives: list[ObservedLife]) -> Model:
-    """Everything learnt here comes from `lives` alone."""
+def fit(task: Task, lives: list[ObservedLife], promise: bool = True) -> Model:
+    """Everything learnt here comes from `lives` alone. `promise` also scores the model on held-out ones."""
     sensing, rough, lives = _drop_idle_channels(task, task.sensing, lives)
-    usable = _training_lives(task, sensing, rough, lives)
-    can_calibrate = task.recipe.tracked and labelled_when_old(usable)
-    if not task.dataset.run_to_failure and not labelled_when_new(usable):
-        # Guessed labels can shape a model, but cannot vouch for it.
-        usable, can_calibrate = [drawn_from_zero(life) for life in usable], False
-    splits = split(usable, task.recipe.calibration_folds) if can_calibrate else []
+    labelled = _training_lives(task, sensing, rough, lives)
+    usable = filled(labelled)
+    splits = split(usable, task.recipe.calibration_folds) if task.recipe.tracked else []
     jobs = [usable, *(others for others, _ in splits)]
-    work = partial(_fit_reader, task, sensing)
-    reader, *readers = parallel.run(work, jobs, "fits", task.options.scheduler)
-    tracker, promise = plain_tracker(usable, tracked=False), Promise()
+    reader, *readers = parallel.run(partial(_fit_reader, task, sensing), jobs, "fits", task.options.scheduler)
+    tracker = plain_tracker(usable)
     if task.recipe.tracked:
-        tracker, promise = calibrate(usable, splits, readers)
+        # Guessed labels can shape a model, but cannot vouch for it.
+        tracker = _tracked(tracker, splits, readers, calibrated=vouch_for_all_of_life(labelled))
 
     wear, limit_um = None, task.options.limit_um
     if not task.dataset.run_to_failure:
         labels = np.concatenate([life.target for life in usable])
         wear, limit_um = (float(np.nanmin(labels)), float(np.nanmax(labels))), limit_um or _usual_limit(lives)
-    spec = Spec(
-        name=task.name,
-        sensing=sensing,
-        screen=learn_screen(rough, sensing, usable),
-        encoder=reader.encoder,
-        tracker=tracker,
-        conditions=task.dataset.conditions,
-        run_to_failure=task.dataset.run_to_failure,
-        limit_um=limit_um,
-        limit_given=task.options.limit_um is not None,
-        wear_range_um=wear,
-        promise=promise,
-        simulated=task.dataset.simulated,
-        provenance={
-            "edgewear": __version__,
-            "dataset": task.dataset.path.resolve().name,
-            "tools": [life.tool for life in usable],
-            "passes": sum(len(life.cuts) for life in usable),
-            "seed": task.options.seed,
-        },
+
+    def model(of: list[TrainingLife], reader: Reader, tracker: Tracker) -> Model:
+        screen, course = learn_screen(rough, sensing, of), learn_course(of, tracker.life)
+        spec = Spec(
+            name=task.name,
+            sensing=sensing,
+            screen=screen,
+            course=course,
+            newness=learn_newness(of, course, screen.conditions),
+            encoder=reader.encoder,
+            tracker=tracker,
+            conditions=task.dataset.conditions,
+            run_to_failure=task.dataset.run_to_failure,
+            limit_um=limit_um,
+            limit_given=task.options.limit_um is not None,
+            risk=task.options.risk,
+            wear_range_um=wear,
+            simulated=task.dataset.simulated,
+            provenance={
+                "edgewear": __version__,
+                "dataset": task.dataset.path.resolve().name,
+                "tools": [life.tool for life in of],
+                "passes": sum(len(life.cuts) for life in of),
+                "seed": task.options.seed,
+            },
+        )
+        return Model(spec, reader.network, reader.config, lives)
+
+    whole = model(usable, reader, tracker)
+    if not (promise and tracker.calibrated):
+        return whole
+    observed, trials = {life.tool: life for life in lives}, []
+    for (others, unseen), theirs in zip(splits, readers, strict=True):
+        estimator = model(others, theirs, _relearnt(tracker, others)).estimator()
+        trials += [try_out(estimator, observed[life.tool]) for life in unseen]
+    scores = score(trials)
+    promised = Promise(
+        scores.mae,
+        scores.coverage,
+        scores.interval_width,
+        scores.passes_left_mae if task.dataset.run_to_failure else None,
+        scores.late_share,
+        scores.life_used_share,
     )
-    return Model(spec, reader.network, reader.config, lives)
+    return replace(whole, spec=msgspec.structs.replace(whole.spec, promise=promised))
+
+
+def _tracked(plain: Tracker, splits: list[Split], readers: list[Reader], calibrated: bool) -> Tracker:
+    held = []
+    for (others, unseen), reader in zip(splits, readers, strict=True):
+        theirs, run = _relearnt(plain, others), torch_run(reader.network)
+        held += [HeldOut(life, run(life.encode(reader.encoder)).mean(axis=1), theirs) for life in unseen]
+    noise = calibrate(plain, held, sum(len(others) for others, _ in splits) / max(len(splits), 1))
+    return msgspec.structs.replace(plain, noise=noise, tracked=True, calibrated=calibrated)
+
+
+def _relearnt(tracker: Tracker, lives: list[TrainingLife]) -> Tracker:
+    """With the curves of these lives alone."""
+    theirs = plain_tracker(lives)
+    return msgspec.structs.replace(tracker, life=theirs.life, curve=theirs.curve, tools=theirs.tools)
 
 
 def _fit_reader(task: Task, sensing: Sensing, lives: list[TrainingLife]) -> Reader:
@@ -121,12 +156,19 @@ def _fit_reader(task: Task, sensing: Sensing, lives: list[TrainingLife]) -> Read
 
 
 def name_corrupt_passes(task: Task, lives: list[ObservedLife]) -> None:
+    """One line for each cause, however many passes it has."""
     screen = rough_screen(task.sensing, lives)
+    places: dict[str, list[str]] = {}
     for listed, life in zip(task.dataset.lives, lives, strict=True):
         for each, cut in zip(listed.passes, life.cuts, strict=True):
             if screen and (look := screen.first_look(task.sensing, cut)).marks is None:
-                where = each.file or f"{life.tool}, pass {each.number}"
-                note(f"{where}: left out of fitting. {in_words(look.reasons[-1])}.")
+                cause = in_words(look.reasons[-1]) + screen.culprits(task.sensing, cut)
+                places.setdefault(cause, []).append(str(each.file or f"{life.tool}, pass {each.number}"))
+    for cause, where in list(places.items())[:MOST_NAMED]:
+        more = f" and {len(where) - MOST_NAMED} more passes" * (len(where) > MOST_NAMED)
+        note(f"{'; '.join(where[:MOST_NAMED])}{more}: left out of fitting. {cause}.")
+    if rest := sum(map(len, list(places.values())[MOST_NAMED:])):
+        note(f"{rest} more passes: left out of fitting, for other causes. `edgewear check` says more.")
 
 
 def _narrowed(sensing: Sensing, rows: list[int]) -> Sensing:
@@ -165,8 +207,7 @@ def _training_lives(
         target = (length - age if length else life.wear_um)[list(marks)]
         if not np.isnan(target).all():
             cuts = [replace(life.cuts[index], number=int(age[index])) for index in marks]
-            dead = np.array(list(map(screen.dead, marks.values())))
-            usable.append(TrainingLife(life.tool, cuts, dead, target, length))
+            usable.append(TrainingLife(life.tool, cuts, np.array(list(marks.values())), target, length))
     if not usable:
         raise InputError(f"{task.dataset.path}: no usable pass of a training tool has a wear label")
     typical = typical_life(usable)

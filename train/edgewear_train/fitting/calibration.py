@@ -1,51 +1,48 @@
-"""Setting the tracker and the interval from training tools that were held out in turn."""
+"""Setting the tracker's noise levels from training tools that were held out in turn.
+
+A few tools can agree by luck, so each level starts from a usual value, which counts as a tool or two.
+"""
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from msgspec.structs import replace
 
-from edgewear.estimator.spec import Promise
-from edgewear.estimator.tracker import Track, Tracker
-from edgewear_train.model import torch_run
-from edgewear_train.models.lifetimes import typical_life, wear_curve
-from edgewear_train.recipe import Reader, TrainingLife
+from edgewear.estimator.curve import Curve
+from edgewear.estimator.tracker import Belief, Noise, Track, Tracker
+from edgewear_train.models.lifetimes import passes_to_limit, tool_curves, typical_life, wear_curve
+from edgewear_train.recipe import TrainingLife
 
 Split = tuple[list[TrainingLife], list[TrainingLife]]  # lives to fit to, and lives held out
+Usual = tuple[float, float]  # a value, and for how many tools it counts
 
-COVERAGE = 0.9
-LAGS = (0.0, 0.01, 0.03, 0.1)  # smoothing times to try, in typical lives
-USUAL_ERROR = 0.2  # half the width of an interval, as a share of the mean target
-FLOOR = 0.3  # of the mean target: see `Tracker.size`
-MOST_REFITTED = 128  # folds times tools: with many tools, half of them fit about as well as all
-GATE = 4.0  # times the step that 90% of readings stay within
-
-
-@dataclass(frozen=True)
-class HeldOut:
-    life: TrainingLife
-    readings: np.ndarray
-    tracker: Tracker  # which has not seen this life either
-
-    def by_age(self) -> np.ndarray:
-        return np.array([self.tracker.expected(Track(), age) for age in self.life.numbers])
-
-    def follow(self, gain: float) -> tuple[np.ndarray, np.ndarray]:
-        """Each pass's tracked value, and how far its reading was from the expected, in sizes."""
-        tracker, track, values, steps = replace(self.tracker, gain=gain), Track(), [], []
-        for age, reading in zip(self.life.numbers.tolist(), self.readings.tolist(), strict=True):
-            expected = tracker.expected(track, age)
-            steps.append(abs(reading - expected) / tracker.size(expected))
-            tracker.step(track, age, reading)
-            values.append(track.value)
-        return np.array(values), np.array(steps[1:])
+FLOOR = 0.3  # of the mean wear
+MOST_REFITTED = 64  # folds times tools: with many tools, half of them fit about as well as all
+ERROR: Usual = (0.05, 1)  # of the root of the mean wear
+TRUST: Usual = (1.0, 1)
+FOLLOW: Usual = (0.7, 2)  # of the trust
+DRIFT: Usual = (1.0, 2)  # of the error
+PACE: Usual = (0.3, 2)
+MARGIN: Usual = (1.0, 10)
+UNTRIED = 2.0  # times the usual error, where no tool could be held out
+MOST_TRUST = 1.1  # a regression reads too near the mean, but not by more than this
+LEARNING = (
+    3.0  # the squared error falls as 1 + LEARNING / tools, and the folds have fewer tools than the model
+)
+LAG = 0.25  # of a life: over which the drift is found
+LEAST_GATE = 4.0
+FULL_VOTE = 4  # labels: a tool with fewer counts for less
 
 
-def plain_tracker(lives: list[TrainingLife], tracked: bool) -> Tracker:
-    """All that can be set without holding a tool out."""
-    floor = FLOOR * max(float(np.nanmean(np.concatenate([life.target for life in lives]))), 1e-3)
-    return Tracker(typical_life(lives), None if lives[0].length else wear_curve(lives), floor, tracked)
+def plain_tracker(lives: list[TrainingLife]) -> Tracker:
+    """One that leaves readings as they are."""
+    life, tools = typical_life(lives), tool_curves(lives)
+    if lives[0].length:
+        return Tracker(life, Curve([0, life], [0, 1]), tools, 0.0)
+    mean = float(np.nanmean(np.concatenate([life.target for life in lives])))
+    return Tracker(life, wear_curve(lives), tools, FLOOR * max(mean, 1e-3))
 
 
 def split(lives: list[TrainingLife], folds: int) -> list[Split]:
@@ -58,48 +55,156 @@ def split(lives: list[TrainingLife], folds: int) -> list[Split]:
     ]
 
 
-def calibrate(
-    lives: list[TrainingLife], splits: list[Split], readers: list[Reader]
-) -> tuple[Tracker, Promise]:
-    """`readers` are fitted to the first part of each split."""
-    tracker = plain_tracker(lives, tracked=True)
-    typical = tracker.floor / FLOOR
-    usual, held = USUAL_ERROR * typical / tracker.size(typical), []
-    for (others, unseen), reader in zip(splits, readers, strict=True):
-        theirs = replace(plain_tracker(others, tracked=True), floor=tracker.floor)
-        for life in unseen:
-            readings = torch_run(reader.network)(life.encode(reader.encoder)).mean(axis=1)
-            held.append(HeldOut(life, readings, theirs))
-    if not held:  # nothing says how tools differ
-        return replace(tracker, gate=usual), Promise()
+@dataclass(frozen=True)
+class HeldOut:
+    life: TrainingLife
+    readings: np.ndarray
+    tracker: Tracker  # which has not seen this life either
 
-    # A few tools cannot pick among candidates reliably, so the better ones are averaged.
-    gains = 1 / (1 + np.array(LAGS) * tracker.life)
-    errors = np.array([np.mean([_mae(each, each.follow(gain)[0]) for each in held]) for gain in gains])
-    votes = np.exp(-(errors / (errors.min() + 1e-9) - 1) / 0.03)
-    gain = float(np.exp(votes @ np.log(gains) / votes.sum()))
+    def roots(self, wear: np.ndarray) -> np.ndarray:
+        return np.sqrt(wear.clip(0) + self.tracker.floor)
 
-    values, steps = zip(*(each.follow(gain) for each in held), strict=True)
-    value, target = np.concatenate(values), np.concatenate([each.life.target for each in held])
-    known = ~np.isnan(target)
-    size = np.array([tracker.size(each) for each in value[known]])
-    miss = np.abs(value - target)[known]
-    # Of passes left only the low end is published, and it should hold as often as a two-sided interval's.
-    over = (value - target)[known] / size
-    spread = np.quantile(np.abs(over), COVERAGE) if tracker.curve else np.quantile(over, (1 + COVERAGE) / 2)
-    # A few tools may agree by luck, so the error that is usual in this field gets the vote of one more.
-    error = math.sqrt((len(lives) * spread**2 + usual**2) / (len(lives) + 1))
-    step = np.concatenate(steps)
-    gate = max(GATE * float(np.quantile(step, 0.9)), error / 4) if len(step) else None
-    tracker = replace(tracker, gain=gain, gate=gate, error=error)
+    @cached_property
+    def ages(self) -> list[int]:
+        return self.life.numbers.tolist()
 
-    mae = float(np.mean([_mae(*each) for each in zip(held, values, strict=True)]))
-    if tracker.curve is None:
-        return tracker, Promise(passes_left_mae=mae)
-    by_age = np.mean([_mae(each, each.by_age()) for each in held])
-    tracker = replace(tracker, trust=float((by_age**2 + 1e-9) / (by_age**2 + mae**2 + 2e-9)))
-    return tracker, Promise(mae, float(np.mean(miss <= error * size)), float(2 * error * size.mean()))
+    @cached_property
+    def read(self) -> list[float]:
+        return list(map(self.tracker.as_wear, self.readings.tolist(), self.ages))
+
+    @cached_property
+    def usual(self) -> np.ndarray:
+        return np.array(list(map(self.tracker.usual, self.ages)))
+
+    @cached_property
+    def truth(self) -> np.ndarray:
+        """NaN where it was not measured."""
+        life = self.life
+        return life.numbers / life.length if life.length else np.where(life.guessed, np.nan, life.target)
+
+    def follow(self, noise: Noise) -> tuple[np.ndarray, np.ndarray]:
+        """Each pass's smoothed reading, and the wear believed, as roots."""
+        tracker, track, path = replace(self.tracker, noise=noise, tracked=True), Track(), []
+        for age, reading in zip(self.ages, self.read, strict=True):
+            tracker.step(track, age, reading)
+            path.append((tracker.root(track.smooth or 0.0), tracker.root(track.least)))
+        smooth, believed = np.transpose(path)
+        return smooth, believed
+
+    def due(self, limits: np.ndarray) -> list[tuple[float, float]]:
+        """The limits that the tool reached, each with the pass by which `replace` had to show."""
+        if length := self.life.length:
+            return [(1 - 1 / length, length - 1)] * int(self.ages[0] < length)
+        passes = (passes_to_limit(self.life.numbers, self.truth, limit) for limit in limits)
+        return [(limit, due) for limit, due in zip(limits.tolist(), passes, strict=True) if due and due >= 3]
 
 
-def _mae(held: HeldOut, values: np.ndarray) -> float:
-    return float(np.nanmean(np.abs(values - held.life.target)))
+def calibrate(plain: Tracker, held: list[HeldOut], learnt_from: float) -> Noise:
+    """`learnt_from` is how many tools the readers of `held` were fitted to, on average."""
+    usual_error = ERROR[0] * math.sqrt(plain.floor / FLOOR or 1.0)
+    if not held:
+        error = UNTRIED * usual_error
+        return Noise(error / 4, error, LEAST_GATE, TRUST[0], FOLLOW[0], error, error, PACE[0])
+
+    apart = [each.roots(np.array(each.read)) - each.usual for each in held]
+    bends = np.concatenate([np.diff(each, 2) for each in apart])
+    noise = Noise(
+        math.sqrt(bends @ bends / max(6 * len(bends), 1)), _deviation(apart, (usual_error / 10, 0.1))
+    )
+    smooth = [each.follow(noise)[0] - each.usual for each in held]
+    real = [each.roots(each.truth) - each.usual for each in held]
+    trust = _slope(smooth, real, TRUST)
+    fewer = math.sqrt((1 + LEARNING / len(held)) / (1 + LEARNING / learnt_from))
+    errors = [fewer * (y - trust * x) for x, y in zip(smooth, real, strict=True)]
+    noise = replace(noise, trust=trust, error=_deviation(errors, (usual_error, ERROR[1])))
+
+    believed = [each.follow(noise)[1] for each in held]
+    read, worn = zip(*map(_changes, held, smooth, real, believed), strict=True)
+    follow = _slope(list(read), list(worn), (FOLLOW[0] * trust, FOLLOW[1]))
+    drifts = [y - follow * x for x, y in zip(read, worn, strict=True)]
+    limits = np.nanquantile(np.concatenate([each.truth for each in held]), np.linspace(0.5, 0.95, 8))
+    shortfalls = [
+        fewer * _shortfalls(*each, limits) / noise.error for each in zip(held, believed, strict=True)
+    ]
+    return replace(
+        noise,
+        gate=_gate(noise, plain.life, held, apart, smooth),
+        follow=follow,
+        drift=_deviation(drifts, (DRIFT[0] * noise.error, DRIFT[1])),
+        pace=_deviation([_upper(_overestimates(each, limits)) for each in held], PACE) * bool(plain.floor),
+        margin=_deviation(list(map(_upper, shortfalls)), MARGIN, full_vote=1)
+        if len(held) >= MARGIN[1]
+        else 1.0,
+    )
+
+
+def _gate(
+    noise: Noise, life: float, held: list[HeldOut], apart: list[np.ndarray], smooth: list[np.ndarray]
+) -> float:
+    """Half as far again as 99% of readings were from the expected."""
+    misses = [
+        np.abs(x[1:] - before[:-1]) / np.sqrt(noise.reading**2 + noise.wander(np.diff(each.ages) / life))
+        for each, x, before in zip(held, apart, smooth, strict=True)
+    ]
+    return max(LEAST_GATE, 1.5 * float(np.quantile(np.concatenate([[0], *misses]), 0.99)))
+
+
+def _changes(
+    held: HeldOut, x: np.ndarray, y: np.ndarray, believed: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """How far each moved between labels about `LAG` apart, scaled as a random walk to one life."""
+    known = ~np.isnan(y)
+    lives = held.tracker.progress(held.life.numbers, believed)[known]
+    later = np.searchsorted(lives, lives + LAG)
+    first, later = np.flatnonzero(later < len(lives)), later[later < len(lives)]
+    scale = np.sqrt(lives[later] - lives[first])
+    return (x[known][later] - x[known][first]) / scale, (y[known][later] - y[known][first]) / scale
+
+
+def _shortfalls(held: HeldOut, believed: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    """How far the believed root was under each limit's, on the last pass that was in time."""
+    at = np.searchsorted(held.ages, [due for _, due in held.due(limits)], "right") - 1
+    reached = [limit for limit, _ in held.due(limits)]
+    slack = [held.tracker.overshoot(limit) * (not held.life.length) for limit in reached]
+    return held.roots(np.array(reached)) + slack - believed[at]
+
+
+def _overestimates(held: HeldOut, limits: np.ndarray) -> np.ndarray:
+    """The log of the passes left as foreseen from the true wear, over those that were left."""
+    known = np.flatnonzero(~np.isnan(held.truth))
+    some = [(held.ages[i], held.tracker.root(held.truth[i])) for i in known[:: len(known) // 8 + 1]]
+    return np.log(
+        [
+            max(held.tracker.passes_to(limit, Belief(age, root, 0.0)), 1.0) / (due - age)
+            for limit, due in held.due(limits)
+            for age, root in some
+            if age < due
+        ]
+    )
+
+
+def _upper(values: np.ndarray) -> np.ndarray:
+    """Only errors to the hopeful side make advice late. These have the deviation of that half alone."""
+    return 2 * values.clip(0)
+
+
+def _weighed(tools: list[np.ndarray], full_vote: int = FULL_VOTE) -> tuple[np.ndarray, np.ndarray]:
+    """Every value, with 0 for NaN, and weights that give each tool one vote."""
+    counts = [max(int((~np.isnan(each)).sum()), full_vote) for each in tools]
+    values = np.concatenate(tools)
+    return np.nan_to_num(values), ~np.isnan(values) / np.repeat(counts, list(map(len, tools)))
+
+
+def _deviation(tools: list[np.ndarray], usual: Usual, full_vote: int = FULL_VOTE) -> float:
+    """From the mean distance from 0, which one freak tool sways less than it does the mean square."""
+    values, weights = _weighed(tools, full_vote)
+    total = math.sqrt(math.pi / 2) * weights @ np.abs(values)
+    return float((total + usual[1] * usual[0]) / (weights.sum() + usual[1]))
+
+
+def _slope(xs: list[np.ndarray], ys: list[np.ndarray], usual: Usual) -> float:
+    """Through the origin. The worse the line fits, the more the usual slope counts."""
+    x, (y, weights) = np.concatenate(xs), _weighed(ys)
+    xx, xy = weights @ x**2 + 1e-18, weights @ (x * y)
+    pull = usual[1] * (weights @ (y - xy / xx * x) ** 2 + 1e-12) / max(weights.sum(), 1e-3)
+    return float(np.clip((xy + pull * usual[0]) / (xx + pull), 0, MOST_TRUST))

@@ -1,7 +1,5 @@
 """What the labels alone say: how tools wear with age, and how long they last."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy.optimize import isotonic_regression
 
@@ -9,7 +7,7 @@ from edgewear.estimator.curve import Curve
 from edgewear_train.recipe import TrainingLife
 
 MOST_POINTS = 400
-EARLY = 1 / 3  # of the longest life
+TOOL_POINTS = 24
 LEAST_RISE = 0.02  # of the mean rate, so that a plateau still has an age for each wear
 
 
@@ -17,18 +15,27 @@ def typical_life(lives: list[TrainingLife]) -> float:
     return float(np.median([life.length or life.numbers[-1] for life in lives]))
 
 
-def wear_curve(lives: list[TrainingLife]) -> Curve:
-    """The tools' median wear at each age. A tool that stopped early goes on at its mean rate."""
+def wear_curve(lives: list[TrainingLife], points: int = MOST_POINTS) -> Curve:
+    """The tools' middling wear at each age. A tool that stopped early goes on at its mean rate."""
     several = [(numbers, wear) for numbers, wear in _labels(lives) if len(wear) > 1]
     if not several:  # one label a tool: together they trace one curve
         ages = np.unique([0, *(numbers[0] for numbers, _ in _labels(lives))])
         several = [(ages, np.append(0, mean_wear(lives, ages[1:])))]
     oldest = max(numbers[-1] for numbers, _ in several)
-    ages = np.unique(np.append(np.linspace(0, oldest, MOST_POINTS).round(), 2 * oldest))
-    median = np.median([_extended(ages, numbers, wear) for numbers, wear in several], axis=0)
-    least = LEAST_RISE * max(np.ptp(median), 1e-3) / ages[-1] * np.diff(ages)
-    rising = np.cumsum(np.append(median[0], np.maximum(np.diff(median), least)))
+    ages = np.unique(np.append(np.linspace(0, oldest, points).round(), 2 * oldest))
+    wear, outer = np.sort([_extended(ages, *each) for each in several], axis=0), len(several) // 4
+    middle = wear[outer : len(wear) - outer].mean(axis=0)
+    least = LEAST_RISE * max(np.ptp(middle), 1e-3) / ages[-1] * np.diff(ages)
+    rising = np.cumsum(np.append(middle[0], np.maximum(np.diff(middle), least)))
     return Curve(ages.tolist(), rising.tolist())
+
+
+def tool_curves(lives: list[TrainingLife]) -> list[Curve]:
+    """Each tool's own wear, or its share of life used. A tool with one label has none."""
+    if lives[0].length:
+        return [Curve([0, life.length], [0, 1]) for life in lives if life.length]
+    several = [life for life in lives if np.isfinite(life.target).sum() > 1]
+    return [wear_curve([life], TOOL_POINTS) for life in several] or [wear_curve(lives, TOOL_POINTS)]
 
 
 def mean_wear(lives: list[TrainingLife], ages: np.ndarray) -> np.ndarray:
@@ -40,25 +47,6 @@ def mean_wear(lives: list[TrainingLife], ages: np.ndarray) -> np.ndarray:
     seen = tools > 0
     rising = isotonic_regression(np.nanmean(wear[:, seen], axis=0), weights=tools[seen]).x
     return np.interp(ages, knots[seen], rising)
-
-
-def labelled_when_new(lives: list[TrainingLife]) -> bool:
-    """Whether any tool was measured early on. If none was, a model would take every tool for worn."""
-    oldest = max(life.numbers[-1] for life in lives)
-    return any(numbers[0] <= max(EARLY * oldest, 1) for numbers, _ in _labels(lives))
-
-
-def labelled_when_old(lives: list[TrainingLife]) -> bool:
-    """Whether any tool was measured later on. If none was, a model would take every tool for new."""
-    shortest = min(life.numbers[-1] for life in lives)
-    return any(numbers[-1] > EARLY * shortest for numbers, _ in _labels(lives))
-
-
-def drawn_from_zero(life: TrainingLife) -> TrainingLife:
-    """With the passes before the first label put on a straight line from no wear."""
-    [(numbers, wear)] = _labels([life])
-    line = wear[0] * life.numbers / numbers[0]
-    return replace(life, target=np.where(life.numbers < numbers[0], line, life.target))
 
 
 def _labels(lives: list[TrainingLife]) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edgewear_train.evaluation.scores import Trial
+from edgewear_train.scores import Trial
 
 
 @dataclass(frozen=True)

@@ -15,9 +15,9 @@ from edgewear.estimator.quality import in_words
 from edgewear.predict import follow
 from edgewear.sensing import Cut, Observation
 from edgewear_train.comparison import Contender
-from edgewear_train.evaluation.scores import Trial, mean
 from edgewear_train.model import Model
 from edgewear_train.report.curves import Quantity, ToolCurve
+from edgewear_train.scores import Trial, mean
 
 CHANCE = 0.05  # five tools are the fewest that can show a win at this level
 STAGES = ("First third", "Middle third", "Last third")
