@@ -8,7 +8,7 @@ risk_option = click.option(
     "--risk",
     type=Finite(0.001, 0.5),
     metavar="P",
-    help="The share of lives that may pass the limit before `replace` shows.  [default: 0.1, or the bundle's]",
+    help="The share of lives that may pass the limit before `replace` shows.  [default: 0.1]",
 )
 on_request_option = click.option(
     "--measure-on-request",

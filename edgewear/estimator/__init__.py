@@ -147,7 +147,8 @@ class Estimator:
         operation, verdict = self._watch(life, cut, marks, reasons)
         seen, gain = cut.observation, verdict.gain * spec.tracker.tracked
         if gain:
-            seen, marks[0] = amplified(spec.sensing, seen, math.exp(-gain)), marks[0] - gain
+            gains = gain * np.sign(spec.course.weights)
+            seen, marks[0] = amplified(spec.sensing, seen, np.exp(-gains)), marks[0] - gains
         cut = replace(cut, observation=seen, number=age.cuts, operation=operation)
         reasons += spec.screen.doubts(spec.sensing, cut, marks, dead)
 
@@ -165,7 +166,7 @@ class Estimator:
         return None if verdict.outlier else wear, track.smooth is None and "unfamiliar_signals" in reasons
 
     def _watch(self, life: LifeState, cut: Cut, marks: np.ndarray, reasons: list[str]) -> tuple[str, Verdict]:
-        """Compare the pass with the life's earlier ones. Returns its operation, as the model should take it."""
+        """Compare the pass with the life's earlier ones. Returns its operation, as the model takes it."""
         spec, watch, from_new = self.spec, life.watch, life.memory.from_new
         operation, feed = cut.operation or "", spec.screen.conditions.feed(cut.conditions)
         if not spec.screen.operations:
@@ -183,7 +184,7 @@ class Estimator:
         return operation, verdict
 
     def _question(self, life: LifeState, wear_um: float) -> None:
-        """A measurement may side with the last one, with the readings, or with a replacement that they hint at."""
+        """A measurement may side with the last one, with the readings, or with a likely replacement."""
         self._adopt(life)
         tracker, track = self.spec.tracker, life.track
         if not life.age.known and track.smooth is None:
@@ -202,7 +203,7 @@ class Estimator:
         return question(wear_um, tracker.wear(beliefs[0].root), surprise)
 
     def _was_replaced(self, life: LifeState, wear_um: float) -> bool:
-        """Whether a measurement fits a tool that was new when the signals fell back, better than the old one."""
+        """Whether a measurement fits a tool that was new when the signals fell, better than the old one."""
         tracker, root = self.spec.tracker, self.spec.tracker.root(wear_um)
         young = tracker.usual(life.age.cuts - (life.watch.renewed or 0))
         return abs(root - young) < abs(root - tracker.believe(life.track).root)

@@ -48,9 +48,18 @@ class Advice:
     def _overshoot(self) -> float:
         return self.tracker.overshoot(self.limit_um) if self.limit_um else 0.0
 
+    @cached_property
+    def _new_tool_spare(self) -> int:
+        new = self.tracker.believe(Track())
+        return self._spare(
+            self.tracker.passes_to(self.limit_um or 1.0, new, self._deviations[0] * new.deviation)
+        )
+
     def give(self, estimate: Estimate, track: Track, in_doubt: bool, age: Age) -> None:
         """Fill in the wear, the life left and the state."""
-        tracker, limit, needed = self.tracker, self.limit_um or 1.0, age.needed
+        tracker, limit = self.tracker, self.limit_um or 1.0
+        # Where not even a new tool would finish a part, the tool has to be changed within one.
+        needed, per_part = (age.needed, age.per_part) if age.per_part <= self._new_tool_spare else (1, 1)
         belief, (whole, part) = tracker.believe(track), self._deviations
         margin = 1.0 if track.measured else tracker.noise.margin
         left = tracker.passes_to(limit, belief)
@@ -79,7 +88,7 @@ class Advice:
         if tracker.calibrated:
             estimate.passes_left_low = min(math.floor(low), estimate.passes_left)
         estimate.life_used = round(belief.age / (belief.age + left), 4) if left else 1.0
-        near = self._spare(expected) < needed + max(int(LEAD * belief.age), 1) + (needed > 1) * age.per_part
+        near = self._spare(expected) < needed + max(int(LEAD * belief.age), 1) + per_part - 1
         estimate.state = "replace" if self._spare(safe) < needed else "warning" if near else "ok"
 
     def _quantile(self, belief: Belief, left: float, deviations: float, slack: float = 0.0) -> float:
@@ -91,5 +100,5 @@ class Advice:
         return by_wear and left * math.exp(-math.hypot(math.log(by_wear / left), by_pace))
 
     def _spare(self, left: float) -> int:
-        """The passes that may still be cut. The one that reaches a limit may be, but not the one that fails."""
+        """The passes that may still be cut: the one that reaches a limit, but not one that fails."""
         return math.ceil(left - 1e-9) - (self.limit_um is None)

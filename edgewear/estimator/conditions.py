@@ -54,7 +54,7 @@ class Conditions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return reasons
 
     def feed(self, given: Given) -> float:
-        """The log of the feed override against that of training. 0 if it is unknown, or the model reads it."""
+        """The log of the feed override against training's. 0 if it is unknown, or the model reads it."""
         low, high = self.ranges.get(OVERRIDE, (100.0, 100.0))
         percent = _number(given.get(OVERRIDE, low))
         return math.log(percent / low) if 0 < low == high and 0.1 <= percent / low <= 10 else 0.0

@@ -100,7 +100,7 @@ class Verdict(NamedTuple):
 
 
 class Course(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    weights: list[float]  # of the channels: 1 over the square of each one's usual change from pass to pass
+    weights: list[float]  # 1 over the square of each channel's usual change; 0 for one that is no amplitude
     steps: tuple[float, float]  # the furthest that an ordinary pass lies below and above those before it
     first_steps: tuple[float, float]  # the same while a new edge runs in
     growth: float  # from one pass of an operation to its next
@@ -110,7 +110,9 @@ class Course(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def shared(self, changes: np.ndarray) -> float:
         """From each channel's change, that of most of the live ones: the weighted median."""
         live = sorted(
-            pair for pair in zip(changes.tolist(), self.weights, strict=True) if not math.isnan(pair[0])
+            pair
+            for pair in zip(changes.tolist(), self.weights, strict=True)
+            if pair[1] and not math.isnan(pair[0])
         )
         rest = sum(weight for _, weight in live) / 2
         for change, weight in live:
@@ -119,7 +121,7 @@ class Course(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return 0.0
 
     def operation(self, watch: Watch, given: str, strength: np.ndarray, feed: float) -> str:
-        """For a model trained without operations: a pass is the usual cut unless its kind keeps standing apart."""
+        """Where training had no operations, a pass is the usual cut unless its kind keeps standing apart."""
         if not given or "" not in watch.recent:
             return ""
         again = given in watch.strayed and not watch.stray
@@ -164,7 +166,9 @@ class Course(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             if abs(step - stray) < min(abs(step), abs(stray)):
                 if recent.trail or operation in watch.starts.settled:  # one pass is too little to step from
                     self._shift(watch, (stray + step - self.growth) / 2)
-            elif not self._is_ordinary(watch, operation, step):
+            elif step * stray <= 0 and not self._is_ordinary(
+                watch, operation, step
+            ):  # else they are moving on
                 watch.stray = step
                 return True
             else:
@@ -188,7 +192,7 @@ class Course(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         watch.peak = max(watch.peak, min(watch.rises))
 
     def _carries_on(self, strength: np.ndarray, new: Packed, last: Packed) -> bool:
-        """Whether a first pass is as near the old tool's last as one pass is to the next, and far from its first."""
+        """Whether a first pass is about as near the old tool's last as the next would have been."""
         apart = np.nan_to_num(
             np.abs(strength - [np.frombuffer(new), np.frombuffer(last)]) * np.sqrt(self.weights)
         )
@@ -209,7 +213,7 @@ class Course(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Newness(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """What new training tools read. A wrong gain or rate, or a tool that is not new, shows from the first passes.
+    """What new training tools read. A wrong gain or rate, or a used tool, shows from the first passes.
 
     Each list has a row for the median of one, two and three passes. A row is a signature, end to end.
     """

@@ -18,7 +18,7 @@ class Implausible(InputError):
 
 
 def question(wear_um: float, expected_um: float | None, surprise: Callable[[float], float]) -> None:
-    """Raise Implausible for a likely slip. `surprise` gives a wear's distance from the estimate, in deviations."""
+    """Raise Implausible for a likely slip. `surprise` is a wear's distance from the estimate."""
     in_mm, off = 0 < wear_um < LEAST_UM, surprise(wear_um)
     factor = 1000.0 if in_mm else min(SLIPS, key=lambda each: surprise(each * wear_um))
     explained = in_mm or surprise(factor * wear_um) < SURPRISING < off

@@ -1,7 +1,7 @@
 """Where a tool stands, from its age, a model's readings and measurements. Causal, and free of I/O.
 
-The tracker works on the root of wear, where a young tool's errors are about as large as an old one's. A Kalman
-filter follows how far the readings lie from the training tools' curve, and the wear is the curve plus the
+The tracker works on the root of wear, where a young tool's errors are about as large as an old one's. A
+Kalman filter follows how far the readings lie from the training tools' curve. The wear is the curve plus the
 trusted share of that. What remains is the tool's own error, which only a measurement reveals: the wear then
 goes on from the measurement, at the pace that it showed. docs/method.md has the reasons.
 
@@ -57,7 +57,7 @@ class Belief(NamedTuple):
 
 
 class Noise(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """How the readings did on held-out tools. Deviations are in roots. By default readings are left as they are."""
+    """How the readings did on held-out tools, in roots. The defaults leave readings as they are."""
 
     reading: float = 0.0  # from one pass to the next
     spread: float = 1.0  # of tools' readings about the curve
@@ -144,12 +144,12 @@ class Tracker(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return Belief(track.age + track.head, root, math.sqrt(variance))
 
     def surprise(self, belief: Belief, wear: float) -> float:
-        """How many deviations a measurement is from the belief, were that no surer than an unmeasured tool's."""
+        """Deviations between a measurement and the belief, were that no surer than an unmeasured tool's."""
         deviation = max(belief.deviation, self.noise.error, LEAST_ERROR * self.usual(self.life))
         return abs(self.root(wear) - belief.root) / deviation
 
     def is_unsteady(self, track: Track) -> bool:
-        """Whether the readings jumped or fell back, and stayed. A changed gain looks just like a chipped edge."""
+        """Whether the readings jumped or fell back, and stayed. A changed gain looks just like a chip."""
         fallen = self.root(track.least) - self._level(track)
         return self.tracked and max(abs(track.jumped), fallen) > COVERED * self.noise.error
 
@@ -159,7 +159,7 @@ class Tracker(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return (passes / self.life + rise / whole) / 2
 
     def passes_to(self, limit: float, belief: Belief, margin: float = 0.0) -> float:
-        """How long the root takes to come within `margin` of the limit's, along the curve stretched through it."""
+        """Until the root is within `margin` of the limit's, along the curve stretched through the belief."""
         rise, on_curve = self.root(limit) - margin - belief.root, self.root(self.curve.at(belief.age))
         if rise <= 0:
             return 0.0
@@ -168,7 +168,7 @@ class Tracker(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return min(max(self.curve.age_at(self.wear(reached)) - belief.age, 1e-6), MOST_LEFT)
 
     def overshoot(self, limit: float) -> float:
-        """How far past the limit's root a tool is, on average, after the pass that reaches it: half a pass."""
+        """How far past the limit's root the pass that reaches it ends, on average: half a pass's rise."""
         return (
             (self.root(limit) - self.usual(0)) / max(self.curve.age_at(limit), 1.0) / 2
             if limit > self.curve.at(0)

@@ -35,7 +35,7 @@ def test_the_page_stands_alone_and_shows_the_scores(edgewear, tmp_path):
     scores, page = json.loads(result.stdout), (tmp_path / "page.html").read_text("utf-8")
     assert "It beats counting passes." in page
     assert cells(page, "tools") == {tool: round(each["mae"], 1) for tool, each in scores["tools"].items()}
-    assert set(cells(page, "models")) == {"default", *scores["baselines"]}
+    assert set(cells(page, "models")) == {"default", *scores["baselines"]} - {"fixed-count"}
     assert cells(page, "leaning")["load"] > 5 * cells(page, "leaning")["noise"]
     assert len(re.findall(r'<path class="(?:estimate|interval|truth )" d="M\d+\.?\d* \d+', page)) >= 3 * len(
         RATES

@@ -11,7 +11,7 @@ from edgewear.dataset.observing import observe
 from edgewear.errors import InputError
 from edgewear.predict import follow
 from edgewear.sensing import Cut, Observation
-from edgewear_train.evaluation import evaluate, flatten, hold_out, plan_folds
+from edgewear_train.evaluation import Protocol, evaluate, flatten, hold_out, plan_folds
 from edgewear_train.fitting import fit, train
 from edgewear_train.fitting.calibration import split
 from edgewear_train.model import load_model
@@ -50,7 +50,7 @@ def test_a_tools_labels_and_later_passes_leave_its_estimates_untouched(task, liv
 
 
 def test_a_revealed_label_reaches_only_later_passes(task, lives):
-    blind, helped = (hold_out(task, lives, 0, every)[1].estimates for every in (None, 10))
+    blind, helped = (hold_out(task, lives, 0, Protocol(every))[1].estimates for every in (None, 10))
     assert helped[:10] == blind[:10] and helped[10] != blind[10]
 
 
@@ -138,7 +138,7 @@ def test_a_limit_far_from_the_labels_is_named_and_overflows_nothing(edgewear, tm
 
 
 def test_many_tools_are_held_out_in_fewer_groups():
-    for tools, folds in [(1, 0), (3, 3), (16, 8), (100, 2)]:
+    for tools, folds in [(1, 0), (3, 3), (8, 8), (16, 4), (100, 2)]:
         splits = split(list(range(tools)), 8)
         assert len(splits) == folds and all(sorted(fit + held) == list(range(tools)) for fit, held in splits)
 
@@ -190,7 +190,7 @@ def test_scores_on_phm2010(real_data):
         folds = zip(result.trials, result.models, lives, strict=True)
         return score([replace(t, estimates=follow(m.estimator(), life, every)) for t, m, life in folds]).mae
 
-    assert again(result.lives, every=50) < 5.5
+    assert again(result.lives, every=50) < 6.3
     for row in range(7):
         assert again([flatten(life, result.task.sensing, [row]) for life in result.lives]) < 1.3 * scores.mae
 

@@ -76,7 +76,7 @@ class Adviser:
             limit_um,
         )
 
-    def new_life(self, age_known: bool = True, passes: int = 0) -> LifeState:
+    def new_life(self, age_known: bool = True, passes: int = 0, after: LifeState | None = None) -> LifeState:
         return LifeState(Age(passes, age_known))
 
     def after_replacement(self, life: LifeState) -> Estimate:

@@ -251,7 +251,7 @@ class Assembler:
         operation, per_part = begun.event.operation or position, program.per_part.get(begun.tool)
         at, reasons = (state.restarts, begun.sample), tuple(dict.fromkeys(reasons))
         finished = FoundPass(begun.tool, at, begun.event, reasons, operation, per_part)
-        finished.outages = state.unseen.count
+        finished.outages, finished.part = state.unseen.count, program.cycles if position else None
         self.steps.append(finished)
         return finished
 

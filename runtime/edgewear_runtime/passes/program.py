@@ -14,6 +14,7 @@ class Program(msgspec.Struct):
     mentioned: str = DEFAULT_TOOL  # stands in on a machine that never selects a tool
     cuts: dict[str, int] | None = None  # by tool, in this cycle; None until a cycle is marked
     per_part: dict[str, int] = {}  # the same for the last whole cycle
+    cycles: int = 0
     ahead: list[Mark] = []  # selections and cycles, held back since an earlier pass may yet be announced
 
     @property
@@ -37,7 +38,7 @@ class Program(msgspec.Struct):
             event = self.ahead.pop(0).event
             selected = (event.type == "tool_selected" and event.tool) or self.selected
             if event.type == "cycle_start" or self.selected != selected == cycle_tool:
-                self.per_part, self.cuts = self.cuts or self.per_part, {}
+                self.per_part, self.cuts, self.cycles = self.cuts or self.per_part, {}, self.cycles + 1
             self.selected = selected
 
     def count_pass(self, tool: str) -> str | None:

@@ -57,7 +57,7 @@ class FoundPass:
     outages: int = 0  # the machine's outages so far, in which passes may have been missed
     values: dict[str, float] | None = None  # of a pass with no waveform: steady loads, or an event's values
     duration_s: float | None = None  # of such a pass, without its holds
-    part: int | None = None  # which of the machine's parts it belongs to, where tags tell
+    part: int | None = None  # which of the machine's parts it belongs to, where tags or cycles tell
     time: float | None = None  # when it ended, in epoch seconds on the controller's clock
     recorded: bool = False  # it comes from a data set, so its number is beyond doubt
     observation: Observation | None = None  # of such a pass, as the pocket's model measures it

@@ -159,7 +159,7 @@ class Bundles:
         if pocket not in self.by_pocket:
             model = self.by_path[path]
             plain = model.estimator
-            limited = Estimator(plain.spec, plain.run, plain.model_id, pocket.limit_um)
+            limited = Estimator(plain.spec, plain.run, plain.model_id, pocket.limit_um, self.config.risk)
             self.by_pocket[pocket] = replace(model, estimator=limited)
             least, most = plain.spec.wear_range_um or (0, math.inf)
             if limited.limit_um and not least <= limited.limit_um <= FAR_LIMIT * most:

@@ -129,7 +129,8 @@ class Tool:
             entry.state, entry.estimate = msgspec.msgpack.encode(state), estimate
             return
         if entry.cause == "replacement":
-            state = estimator.new_life(passes=count.passes)
+            old = decode_life(before.state) if before and not count.passes else None
+            state = estimator.new_life(passes=count.passes, after=old)
             estimate = estimator.after_replacement(state)
         elif entry.cut:
             cut = self.model.readable(entry.cut, entry.sensing_id)

@@ -57,9 +57,12 @@ def test_an_ordinary_life(estimator, passes, truth):
     assert np.abs(wear(estimates) - truth).mean() < 8
     assert {estimate.quality for estimate in estimates} == {"good"}
     assert list(dict.fromkeys(estimate.state for estimate in estimates)) == ["ok", "warning", "replace"]
+    called = next(estimate.number for estimate in estimates if estimate.state == "replace")
+    assert 0.85 * (truth < 150).sum() < called <= (truth < 150).sum() + 1
     for before, after in pairwise(estimates):
         assert before.life_used <= after.life_used <= 1
-        assert (after.state == "replace") == (after.wear_um >= 150) == (after.passes_left == 0)
+        assert (after.wear_um >= 150) == (after.passes_left == 0)
+        assert after.state != "replace" or after.passes_left_low == 0
         assert 0 <= after.passes_left_low <= after.passes_left
 
 

@@ -182,6 +182,8 @@ def test_commands_become_events_and_a_repeat_has_the_same_id():
     session = Wire(estimate(), commands=True).session
     ((machine, measured),) = session.receive(DCMD, command("T1/measure_um", float_value=120.5))
     assert (machine, measured.type, measured.tool, measured.wear_um) == ("mill", "wear_measured", "T1", 120.5)
+    ((_, confirmed),) = session.receive(DCMD, command("T1/confirm_um", float_value=12.5))
+    assert (measured.confirm, confirmed.confirm, confirmed.wear_um) == (False, True, 12.5)
     ids = [session.receive(DCMD, command("T1/replace", ms, boolean_value=True))[0][1].id for ms in (1, 1, 2)]
     assert ids[0] == ids[1] != ids[2]
     assert session.receive(DCMD, command("T1/replace", boolean_value=False)) == []

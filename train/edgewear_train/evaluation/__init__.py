@@ -78,7 +78,7 @@ def conditions(task: Task, trials: list[Trial], protocol: Protocol) -> str:
         f"Only the channels {', '.join(task.sensing.channels)}": options.channels,
         f"Flat in each test tool: {', '.join(protocol.drop_channels)}": protocol.drop_channels,
         f"Wear was measured after every {protocol.measure_every} passes": protocol.measure_every,
-        f"Wear was measured on request, at most {protocol.measure_on_request} a life": protocol.measure_on_request,
+        f"Measurements on request: {protocol.measure_on_request} a life": protocol.measure_on_request,
         f"Labels of each training tool: {protocol.train_labels}": protocol.train_labels,
     }
     return " ".join(f"{words}." for words, applies in said.items() if applies)

@@ -42,7 +42,7 @@ class Toll(msgspec.Struct):
 
 @dataclass(frozen=True)
 class Victim:
-    """A held-out life that reaches its limit. Each fault gives its steps, which end with the life's own passes."""
+    """A held-out life that reaches its limit. A fault is a list of steps that ends with its passes."""
 
     estimator: Estimator
     life: ObservedLife

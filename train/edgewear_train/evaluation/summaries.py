@@ -24,7 +24,7 @@ def describe_model(spec: Spec) -> Iterator[str]:
     held_out = "On training tools held out in turn"
     if promise.late_share is not None:
         yield (
-            f"{held_out}, `replace` was late on {promise.late_share:.0%} of lives at a risk of {spec.risk:.1%}, "
+            f"{held_out}, `replace` was late on {promise.late_share:.0%} of lives, "
             f"and {promise.life_used_share:.0%} of life was used."
         )
     if promise.mae_um is not None:

@@ -88,7 +88,7 @@ def fit(task: Task, lives: list[ObservedLife], promise: bool = True) -> Model:
         wear, limit_um = (float(np.nanmin(labels)), float(np.nanmax(labels))), limit_um or _usual_limit(lives)
 
     def model(of: list[TrainingLife], reader: Reader, tracker: Tracker) -> Model:
-        screen, course = learn_screen(rough, sensing, of), learn_course(of, tracker.life)
+        screen, course = learn_screen(rough, sensing, of), learn_course(of, sensing, tracker.life)
         spec = Spec(
             name=task.name,
             sensing=sensing,
@@ -161,6 +161,8 @@ def name_corrupt_passes(task: Task, lives: list[ObservedLife]) -> None:
     places: dict[str, list[str]] = {}
     for listed, life in zip(task.dataset.lives, lives, strict=True):
         for each, cut in zip(listed.passes, life.cuts, strict=True):
+            if "unreadable" in cut.reasons:  # named when it was read
+                continue
             if screen and (look := screen.first_look(task.sensing, cut)).marks is None:
                 cause = in_words(look.reasons[-1]) + screen.culprits(task.sensing, cut)
                 places.setdefault(cause, []).append(str(each.file or f"{life.tool}, pass {each.number}"))

@@ -11,6 +11,9 @@ from edgewear.estimator.conditions import Conditions
 from edgewear.estimator.course import Course, Newness
 from edgewear.estimator.curve import Curve
 from edgewear.estimator.encoders.start import START_PASSES, Starts
+from edgewear.estimator.screen import STRENGTHS
+from edgewear.sensing import Sensing
+from edgewear.sensing.values import OWN
 from edgewear_train.fitting.familiarity import listed
 from edgewear_train.recipe import TrainingLife
 
@@ -25,7 +28,7 @@ LEAST_SHARED = np.log([1, 4, 1.4])  # of the strength, the kurtosis and the freq
 REACH, SHARED_REACH = 3.5, 3.0  # deviations
 
 
-def learn_course(lives: list[TrainingLife], life: float) -> Course:
+def learn_course(lives: list[TrainingLife], sensing: Sensing, life: float) -> Course:
     pairs = [_pairs(each) for each in lives]
     changes = [
         each.marks[now, 0] - each.marks[before, 0]
@@ -34,14 +37,12 @@ def learn_course(lives: list[TrainingLife], life: float) -> Course:
     scatter = np.ma.median(
         np.ma.masked_invalid(np.abs(np.vstack([*changes, np.nan * lives[0].marks[0, 0]]))), axis=0
     )
-    course = Course(
-        (np.maximum(scatter.filled(1), LEAST_SCATTER) ** -2).round(3).tolist(),
-        (0, 0),
-        (0, 0),
-        0,
-        0,
-        Curve([], []),
-    )
+    # A table may hold standardised or signed values, which no gain explains.
+    columns = np.isin(sensing.features, [*STRENGTHS, OWN])
+    seen = [cut.observation.features for each in lives for cut in each.cuts if cut.observation]
+    signed = (np.array(seen)[:, :, columns] < 0).any(axis=(0, 2))
+    weights = ~signed / np.maximum(scatter.filled(1), LEAST_SCATTER) ** 2
+    course = Course(weights.round(3).tolist(), (0, 0), (0, 0), 0, 0, Curve([], []))
     moves = [_shared(course, each) for each in changes]
     later = np.concatenate([[0], *(step[settled] for step, (*_, settled) in zip(moves, pairs, strict=True))])
     growth = float(np.median(later))
@@ -60,7 +61,10 @@ def learn_course(lives: list[TrainingLife], life: float) -> Course:
         return -float(down), float(up)
 
     lone = LEEWAY * np.abs(np.quantile(later - growth, (0.02, 0.98)))
-    steps, rises = bounds(lasting, np.maximum(lone, LEAST_STEP)), [_rises(course, each) for each in lives]
+    steps, rises = (
+        bounds(lasting, np.maximum(lone, max(LEEWAY * abs(growth), LEAST_STEP))),
+        [_rises(course, each) for each in lives],
+    )
     ages = [each.numbers for each in lives]
     return replace(
         course,
@@ -73,7 +77,7 @@ def learn_course(lives: list[TrainingLife], life: float) -> Course:
 
 
 def _least(ages: list[np.ndarray], rises: list[np.ndarray], margin: float) -> Curve:
-    """The slowest tool's rise, less a margin that shrinks with more tools. It is level beyond the greatest age."""
+    """The slowest tool's rise, less a margin that shrinks with more tools. It ends level."""
     knots = np.linspace(0, max(*(each[-1] for each in ages), 1e-3), KNOTS)
     paths = [
         np.where(
@@ -84,12 +88,12 @@ def _least(ages: list[np.ndarray], rises: list[np.ndarray], margin: float) -> Cu
         for at, rise in zip(ages, rises, strict=True)
     ]  # a tool that was still rising when it stopped says nothing of later on
     lowest = np.nan_to_num(np.fmin.reduce(paths))
-    least = (np.minimum(lowest, (1 - len(rises) ** -0.5) * lowest) + margin).round(4).tolist()
+    least = (lowest - np.abs(lowest) / math.sqrt(len(rises)) + margin).round(4).tolist()
     return Curve([*knots.tolist(), 2 * knots[-1].item()], [*least, least[-1]])
 
 
 def _pairs(life: TrainingLife) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The passes that follow one of their operation, those ones, and whether the operation's start is over."""
+    """The passes that follow one of their operation, those ones, and whether its start is over."""
     seen: dict[str | None, list[int]] = {}
     pairs = []
     for index, cut in enumerate(life.cuts):

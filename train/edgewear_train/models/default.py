@@ -1,8 +1,9 @@
 """The default model: an ensemble of one-layer networks whose outputs are solved for, not trained.
 
 Each member has a random hidden layer that leans on the inputs that follow wear most closely in the
-training tools; the members differ in which views they see, and how strongly they lean. A few tools cannot support more freedom than
-that, and with no epochs there is nothing to tune or stop. docs/method.md has the rest.
+training tools; the members differ in which views they see, and how strongly they lean. A few tools cannot
+support more freedom than that, and with no epochs there is nothing to tune or stop. docs/method.md has the
+rest.
 """
 
 from typing import Any

@@ -37,6 +37,7 @@ REBIRTH = "Node Control/Rebirth"
 COMMANDS: dict[str, tuple[str, type]] = {
     "replace": ("tool_replaced", bool),
     "measure_um": ("wear_measured", float),
+    "confirm_um": ("wear_measured", float),  # one that was refused as implausible, but is right
     "undo": ("undo", bool),
 }
 MAX_COMMAND_BYTES = 4096
@@ -195,7 +196,7 @@ class Session:
                 raise Refusal("malformed_command", f"{name!r} cannot be set to {value!r}")
             if value is not False:  # a button being released
                 event = {"id": f"sparkplug-{key}-{index}", "type": event_type, "tool": tool}
-                measured = {"wear_um": value} if kind is float else {}
+                measured = {"wear_um": value, "confirm": command == "confirm_um"} if kind is float else {}
                 asked.append(events.decode(msgspec.json.encode(event | measured)))
         return asked
 
