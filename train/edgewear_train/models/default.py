@@ -70,7 +70,9 @@ def _member(
     x, weight, signal = examples.inputs, examples.weight, examples.views < 4
     dx, dy = x - weight @ x, root - weight @ root
     correlation = np.abs((weight * dy) @ dx) / np.sqrt((weight @ dx**2) * (weight @ dy**2) + 1e-18)
-    relevance = correlation**leaning * np.isin(examples.views, views)
+    relevance = correlation**leaning * (
+        np.isin(examples.views, views) | np.isin(examples.views + examples.signed, views)
+    )
     emphasis = np.sqrt(np.where(signal, relevance / (relevance[signal].sum() + 1e-18), CONTEXT_WEIGHT))
 
     # Units come in opposite pairs, whose difference is linear: a straight trend needs no luck.

@@ -43,6 +43,7 @@ class Examples:
     target: np.ndarray
     weight: np.ndarray  # sums to 1
     views: np.ndarray  # per column: 0 to 3 for the four views of a feature, level first; 4 for the context
+    signed: np.ndarray  # per column: its feature has no amplitude, so its level stands for that too
 
 
 def make_examples(lives: list[TrainingLife], sensing: Sensing) -> Examples:
@@ -75,7 +76,8 @@ def make_examples(lives: list[TrainingLife], sensing: Sensing) -> Examples:
         filled[row] = encoder.standardise(vectors[row])
     known = np.isfinite(target)
     view = np.minimum(columns // len(views.powers), 4)
-    return Examples(encoder, filled[known], target[known], weight[known] / weight[known].sum(), view)
+    signed = np.array(views.powers)[columns % len(views.powers)] == 0
+    return Examples(encoder, filled[known], target[known], weight[known] / weight[known].sum(), view, signed)
 
 
 def _learn_views(lives: list[TrainingLife], sensing: Sensing) -> Views:
