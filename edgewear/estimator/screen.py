@@ -73,7 +73,7 @@ class Screen(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True)
 
     def first_look(self, sensing: Sensing, cut: Cut) -> Look:
         """What can be said of a pass alone, with no memory of the life."""
-        reasons, marks = list(cut.reasons), cut.observation and signature(sensing, cut.observation)
+        reasons, marks = list(cut.reasons), signature(sensing, cut.observation) if cut.observation else None
         if worst(reasons) != "bad" and (fault := "pass_too_short" if marks is None else self._fault(marks)):
             reasons.append(fault)
         flat = marks is not None and (marks[0] < self._arrays[1] - FLAT).all()

@@ -114,7 +114,7 @@ def _signals(screen: dict[str, Any]) -> tuple[Course, Newness]:
     unknown, rise = [None] * 2 * len(middle), 1 / sum(ageing) if sum(ageing) > 0 else 1e9
     reach = np.nan_to_num(np.maximum(middle - least, most - middle)) + math.log(2)
     centres = [
-        [*np.where(np.isnan(middle), None, middle + (low + high) / 2).tolist(), *unknown]
+        [*(None if math.isnan(each) else each + (low + high) / 2 for each in middle.tolist()), *unknown]
         for low, high in gains
     ]
     return (

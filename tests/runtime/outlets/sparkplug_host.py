@@ -72,7 +72,7 @@ class Host:
 
 def as_estimate(machine, tool, metrics):
     fields = {name.split("/")[1]: m["value"] for name, m in metrics.items() if name.startswith(f"{tool}/")}
-    for command in ("replace", "measure_um", "undo"):
+    for command in ("replace", "measure_um", "confirm_um", "undo"):
         fields.pop(command, None)
     reasons = fields["reasons"].split(",") if fields["reasons"] else []
     return fields | {"machine": machine, "tool": tool, "reasons": reasons}

@@ -155,6 +155,10 @@ def test_the_primary_host_history_and_commands(scada, mosquitto, listener, bundl
         assert not scada.live
         scada.write("DCMD/box/mill", "T1/measure_um", "Float", 42.5)
         scada.until_tags_show("T1", cause="measurement", measured_um=42.5)
+        scada.write("DCMD/box/mill", "T1/measure_um", "Double", 425)
+        scada.until(lambda: "a digit too many" in scada.tags[None]["Diagnostics/last_refusal"]["value"])
+        scada.write("DCMD/box/mill", "T1/confirm_um", "Double", 425)
+        scada.until_tags_show("T1", measured_um=425)
         scada.write("DCMD/box/mill", "T2/replace", "Boolean", True)
         scada.until_tags_show("T2", life=2)
         scada.write("DCMD/box/mill", "T2/undo", "Boolean", True)

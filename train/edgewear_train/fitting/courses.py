@@ -23,8 +23,8 @@ LEEWAY = 1.5  # times the furthest steps of training
 KNOTS = 24
 USUAL_NEW, USUAL_SHARED = 0.1, 0.06  # deviations of new tools' log signals: each, and the channels together
 NEW_VOTES = 2  # for how many tools those count
-LEAST_REACH = np.log([[2], [2], [1.5]])  # of one value, after each pass: a first pass is often odd
-LEAST_SHARED = np.log([1, 4, 1.4])  # of the strength, the kurtosis and the frequency
+LEAST_REACH = np.log([[2.0], [2.0], [1.5]])  # of one value, after each pass: a first pass is often odd
+LEAST_SHARED = np.log([1.0, 4.0, 1.4])  # of the strength, the kurtosis and the frequency
 REACH, SHARED_REACH = 3.5, 3.0  # deviations
 
 
