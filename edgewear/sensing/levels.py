@@ -59,7 +59,8 @@ class Trigger:
 
     def __init__(self, levels: Levels, position: int = 0, cutting: bool = False) -> None:
         self.levels, self.position = levels, position  # of the first sample not yet in a block
-        self.rest = np.empty(0, np.float32)
+        self.rest: list[np.ndarray] = []  # the samples from there
+        self.fed = position  # to here
         self.high = self.announced = cutting
         self.rose: int | None = position if cutting else None
         self.fell: int | None = None
@@ -78,17 +79,35 @@ class Trigger:
             return self.rose
         return self.position if self.fell is None else self.fell
 
+    @property
+    def foreseen(self) -> int | None:
+        """Where a pass would begin, with its lead, that has risen but is still too short to announce."""
+        if self.rose is None or self.announced:
+            return None
+        return max(self.rose - self.levels.lead, self.idle_from)
+
     def feed(self, first_sample: int, samples: np.ndarray) -> list[Edge]:
+        if first_sample != self.fed:
+            self.position, self.rest, self.blind = first_sample, [], True
+        self.rest.append(samples)
+        self.fed, block = first_sample + len(samples), self.levels.block
+        if self.fed - self.position < block:
+            return self._advance(self.position)
+        samples = np.concatenate(self.rest) if len(self.rest) > 1 else samples
+        level = self.levels.of(samples)
+        steady = level.min() >= self.levels.off if self.high else level.max() < self.levels.on
+        edges = [] if steady and not self.blind else self._cross(level)
+        self.position += len(level) * block
+        self.rest = [samples[len(level) * block :]] if self.fed > self.position else []
+        return edges + self._advance(self.position)
+
+    def _cross(self, level: np.ndarray) -> list[Edge]:
         edges: list[Edge] = []
-        if first_sample != self.position + len(self.rest):
-            self.position, self.rest, self.blind = first_sample, self.rest[:0], True
-        samples = np.concatenate([self.rest, samples]) if len(self.rest) else samples
-        level, block = self.levels.of(samples), self.levels.block
         # Between the thresholds, and on NaN, the state holds.
         decided = np.flatnonzero((level >= self.levels.on) | (level < self.levels.off))
         states = np.concatenate([[self.high], level[decided] >= self.levels.on])
         for index in np.flatnonzero(states[1:] != states[:-1]):
-            sample = self.position + int(decided[index]) * block
+            sample = self.position + int(decided[index]) * self.levels.block
             edges += self._advance(sample)
             self.high = not self.high
             if not self.high:
@@ -100,12 +119,11 @@ class Trigger:
                 self.rose, self.rose_blind = sample, self.blind and not index
             self.fell = None
         self.blind = self.blind and not len(decided)
-        self.position, self.rest = self.position + len(level) * block, samples[len(level) * block :]
-        return edges + self._advance(self.position)
+        return edges
 
     def finish(self) -> list[Edge]:
         """The samples have ended."""
-        stop = self.position + len(self.rest)
+        stop = self.fed
         if self.rose is None:
             return []
         cut_off, self.fell = self.fell is None, stop if self.fell is None else self.fell

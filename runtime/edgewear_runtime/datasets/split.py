@@ -28,6 +28,7 @@ from edgewear_runtime.passes.timeline import Progress
 from edgewear_runtime.state.store import Store
 
 FRAME_SAMPLES = 1 << 14
+PIECE_SAMPLES = 1 << 16  # stored digests depend on it
 
 
 def find_passes(
@@ -100,7 +101,7 @@ def split(
                         if refusal.kind != "damaged_pass":
                             raise InputError(f"{file}: {refusal}") from refusal
                         skipped.append(f"{file}, sample {found.at[1]}: {refusal}")
-                digest = f"{machine}/by-sample/{content.hexdigest()}"
+                digest = f"{machine}/by-piece/{content.hexdigest()}"
                 if digest in earlier or _split_by_version_1(file, options, machine, earlier):
                     raise InputError(f"{file}: has been split into {folder} already")
                 store.put("split", digest, b"")
@@ -119,12 +120,15 @@ def split(
 
 
 def _read(
-    file: str | Path, rate_hz: float | None, options: ReadOptions | None, witness: Callable[[bytes], None]
+    file: str | Path,
+    rate_hz: float | None,
+    options: ReadOptions | None,
+    witness: Callable[[memoryview], None],
 ) -> Iterator[Recording]:
-    for piece in read_pieces(file, options):
+    for piece in read_pieces(file, options, samples=PIECE_SAMPLES):
         if not (rate_hz := rate_hz or piece.rate_hz):
             raise InputError(f"{file}: does not state its sample rate: give --rate")
-        witness(piece.samples.T.tobytes())
+        witness(piece.samples.data)
         yield replace(piece, rate_hz=rate_hz)
 
 
@@ -132,7 +136,7 @@ def _split_by_version_1(
     file: str | Path, options: ReadOptions | None, machine: str, earlier: Collection[str]
 ) -> bool:
     """Its digests went channel by channel, through the whole recording at once."""
-    if all("/by-sample/" in digest for digest in earlier):
+    if all("/by-piece/" in digest for digest in earlier):
         return False
     with suppress(InputError):  # too long for it to have read
         return (

@@ -29,7 +29,8 @@ class Assembler:
         self.timeline = Timeline(state.waiting, self.door)
         self.detector = Detector(how, lambda: need(state.program.tool), state.newest, state.open is not None)
         self.steps: list[Step] = []
-        self.take: Take | None = None  # of the open pass
+        self.take: Take | None = None  # of the open pass, or else of the one that is foreseen
+        self.foreseen: OpenPass | None = None
         self.changed = False  # since `progress` was last called
         self.listening, self.events_kept = False, True  # since the last frame
         self.look_at_bytes = 0
@@ -88,6 +89,8 @@ class Assembler:
             self._found(self.detector.scan(self.stream, now), now)
         while state.waiting and self.timeline.due(state.open, self.detector.settled(self.stream), now):
             self._apply(state.waiting.pop(0), now)
+        if self.detector.trigger:
+            self._foresee(self.detector.trigger.foreseen)
         if self.take and self.door.stream.newest > self.take.due:
             self.take.follow(self.door.stream)
         self._keep_within_limits(now)
@@ -131,6 +134,7 @@ class Assembler:
             self._forget_false_samples()
             state.program.reach(FOREVER, self.how.cycle_tool)
             self.detector, state.unseen.until = Detector(self.how, self.detector.need), 0
+            self.foreseen = None
             rate_hz = frames[0].rate_hz or self.present_need.rate_hz
             self._unseen(still_s * rate_hz if self.listening and rate_hz else math.inf, frames[0])
         self.door.begin(frames, now)
@@ -160,14 +164,25 @@ class Assembler:
         current = self.state.open
         need = self.need(current.tool if current else self.state.program.tool)
         self.present_need = need
+        current = current or self.foreseen
         self.take = self._take_of(current, need) if current else None
         self.stream.protect(self.take.held() if self.take else [])
         if self.take and self.take.tally.taken:
             self.take.due = 0  # a hold may have taken samples back
 
     def _take_of(self, current: OpenPass, need: Need) -> Take:
-        goes_on = self.take and self.take.of is current and self.take.serves(need)
-        return self.take if self.take and goes_on else Take(current, need)
+        take = self.take
+        if take and take.of is self.foreseen and take.of.first == current.first:
+            take.of = current
+        return take if take and take.of is current and take.serves(need) else Take(current, need)
+
+    def _foresee(self, first: int | None) -> None:
+        """A pass found by level is announced only once it has lasted, perhaps minutes. Follow it now."""
+        state, known = self.state, self.foreseen.first if self.foreseen else None
+        its_start_may_wait = first is None and state.waiting and not state.open
+        if first != known and not its_start_may_wait:
+            self.foreseen = None if first is None else OpenPass(Event("", "pass_start"), "", first, first)
+            self._protect()
 
     def _found(self, marks: list[Mark], now: float) -> None:
         for mark in marks:
@@ -277,10 +292,12 @@ class Assembler:
                 self._abandon("pass_too_long", end_to_come=True)
         if stream.history_bytes > self.budget_bytes:
             latest_start = stream.newest - limits.history_s * rate_hz
-            keep_from = min(latest_start + self.present_need.unread, self.detector.needs_from)
+            followed = self.take is not None and self.take.may_be_long
+            rises = followed and not state.open
+            keep_from = min(latest_start + self.present_need.unread, self.detector.needs_from(rises))
             if state.waiting:
                 keep_from = min(keep_from, state.waiting[0].sample - state.waiting[0].margin)
-            if self.take and self.take.may_be_long:
+            if self.take and followed:
                 keep_from = min(min(keep_from, latest_start) - SLACK, self.take.followed_to)
             stream.trim(self.budget_bytes, keep_from)
             if stream.history_bytes > limits.pass_mb * 1e6:

@@ -33,11 +33,11 @@ class Detector:
         self.last: dict[str, float] = {}
         self.missing: str | None = None  # a channel that the frames lack
 
-    @property
-    def needs_from(self) -> float:
-        """The first sample that a pass not yet announced could hold."""
-        if self.trigger:
-            return self.trigger.settled - self.trigger.levels.lead
+    def needs_from(self, followed: bool) -> float:
+        """The first sample that an edge still to come could need. A foreseen pass may be `followed`."""
+        if trigger := self.trigger:
+            unjudged = trigger.position if trigger.fell is None else trigger.fell
+            return (unjudged if followed else trigger.settled) - trigger.levels.lead
         return self.position if self.active and self.position is not None else math.inf
 
     def settled(self, stream: Stream) -> int:
@@ -73,6 +73,8 @@ class Detector:
     def _changes(self, frame: Frame, channel: str | None, kind: Type) -> list[Mark]:
         if not channel or (row := self._row(frame, channel)) is None:
             return []
+        if row.min() == self.last.get(kind) == row.max():
+            return []
         known = np.flatnonzero(np.isfinite(row))
         values = np.concatenate([[self.last.get(kind, math.nan)], np.rint(row[known])])
         self.last[kind] = values[-1]
@@ -96,7 +98,7 @@ class Detector:
             return []
         # Blocks lie on the counter's own grid, so that edges do not depend on when the service joined.
         first, trigger, self.frame = frame.first_sample, self.trigger, frame
-        after_a_gap = first > trigger.position + len(trigger.rest)
+        after_a_gap = first > trigger.fed
         skip = -first % trigger.levels.block if after_a_gap else max(trigger.position - first, 0)
         return [self._mark(*edge) for edge in trigger.feed(first + skip, row[skip:])]
 

@@ -78,13 +78,15 @@ def test_any_frames_and_early_or_late_events_give_the_recordings_features(seed):
     assert_measures(sensing, found[1], short)
 
 
-def test_a_pass_found_by_a_gate_takes_in_its_margins():
+@pytest.mark.parametrize("shortest_s", [0, 10])
+def test_a_pass_found_by_a_gate_is_followed_before_it_is_announced(shortest_s):
     samples = SAMPLES.copy()
-    samples[1] = (np.arange(LENGTH) >= 50_123) & (np.arange(LENGTH) < 400_077)
-    how = Passes(by="gate", channel="gate", quiet_s=3, margin_s=0.5)
+    samples[1] = 0
+    samples[1, 150_123:500_077] = samples[1, 20_000 : 20_000 + shortest_s * 5000] = 1  # and a burst too short
+    how = Passes(by="gate", channel="gate", quiet_s=2, margin_s=0.5, shortest_s=shortest_s)
     [found], held = play(Need.of(WHOLE), frames(EVEN, samples), how=how)
-    assert_measures(WHOLE, found, (40_123, 410_077))
-    assert held < samples.nbytes / 4
+    assert_measures(WHOLE, found, (140_123, 510_077))
+    assert held < samples.nbytes / 6
 
 
 def test_the_frames_of_a_long_pass_are_not_kept():
