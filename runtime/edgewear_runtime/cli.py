@@ -8,8 +8,9 @@ import click
 
 import edgewear
 from edgewear.cli import Command
+from edgewear.commands._advising import risk_option
 from edgewear.commands._reading import POSITIVE
-from edgewear_runtime.commands._options import risk_option, with_config
+from edgewear_runtime.commands._options import with_config
 
 if TYPE_CHECKING:
     from edgewear_runtime.config import Config

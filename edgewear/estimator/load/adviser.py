@@ -10,6 +10,7 @@ from typing import NamedTuple
 import msgspec
 
 from edgewear.estimator import Implausible, LifeState
+from edgewear.estimator.advice import RISK
 from edgewear.estimator.age import Age
 from edgewear.estimator.estimate import Basis, Cause, Estimate, State
 from edgewear.estimator.load.lives import FinishedLife, Lifespan, learn, usable
@@ -18,7 +19,6 @@ from edgewear.estimator.load.work import Point
 from edgewear.estimator.quality import worst
 from edgewear.sensing import Cut
 
-RISK = 0.1
 WARN_SHARE = 0.8  # of the way to `replace`
 HOLD_SHARE = 0.9  # of its threshold: a state stays until the load has eased so far
 FAR_ABOVE = math.log(1.15)  # the greatest rise at the end of an earlier life

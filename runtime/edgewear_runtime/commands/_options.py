@@ -8,8 +8,6 @@ from urllib.parse import urlsplit
 
 import click
 
-from edgewear.commands._reading import Finite
-
 if TYPE_CHECKING:
     from edgewear_runtime.config import Config
 
@@ -20,13 +18,6 @@ LOGIN = {
     "cert_file": "A client certificate.",
     "key_file": "Its key.",
 }
-
-risk_option = click.option(
-    "--risk",
-    type=Finite(0, 1, min_open=True, max_open=True),
-    metavar="P",
-    help="The share of lives that may end before `replace` shows; 0.1 by default.",
-)
 
 
 def with_config(command: Callable[..., None]) -> Callable[..., None]:

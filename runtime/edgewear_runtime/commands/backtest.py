@@ -2,8 +2,8 @@ from typing import Any
 
 import click
 
+from edgewear.commands._advising import risk_option
 from edgewear.commands._reading import POSITIVE, reading_options
-from edgewear_runtime.commands._options import risk_option
 
 MOST_TOLD = 3  # refusals, of each kind
 
