@@ -17,7 +17,7 @@ from edgewear.drafting.files import Listed, runs_on, stem
 from edgewear.drafting.owners import names_a_tool, owners, pass_column, pass_in
 from edgewear.drafting.words import TOOL_NAME, tool_called, tool_within, usual_role
 from edgewear.errors import InputError
-from edgewear.readers import FORMATS
+from edgewear.readers import SUFFIXES
 from edgewear.readers.text.rows import Row
 from edgewear.readers.text.sheet import Sheet, is_nothing, read_sheets
 from edgewear.signals.names import (
@@ -31,7 +31,6 @@ from edgewear.signals.names import (
     words,
 )
 
-_SUFFIXES = {suffix for _, _, suffixes in FORMATS for suffix in suffixes.split()}
 _NO_WEAR = re.compile(r"^(?:r[aqtz]|f[xyz]?)$|rough|force|kraft|torq|load|curr|temp|vib|diam|photo|image")
 _OF = "wear of "  # and a tool's name: the role of a column that belongs to one tool
 
@@ -228,7 +227,7 @@ def _by_file(
 ) -> Listed | None:
     """Of the files with that name, the one that shares the row's tool and most of its path."""
     written = PureWindowsPath(sheet.text(row, column))
-    name = stem(Path(written.name)) if written.suffix.lower() in _SUFFIXES else written.name
+    name = stem(Path(written.name)) if written.suffix.lower() in SUFFIXES else written.name
     folders = {name_key(part) for part in written.parts[:-1]}
     scored = [
         ((each.tool == tool) + len(folders & set(map(name_key, each.file.parts[:-1]))), each)

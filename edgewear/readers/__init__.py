@@ -14,7 +14,15 @@ from edgewear.readers.options import ReadOptions, Request
 from edgewear.signals.names import natural_key
 from edgewear.signals.recording import Recording
 
-__all__ = ["FORMATS", "ReadOptions", "find_recordings", "read_pieces", "read_recording", "sort_out"]
+__all__ = [
+    "FORMATS",
+    "SUFFIXES",
+    "ReadOptions",
+    "find_recordings",
+    "read_pieces",
+    "read_recording",
+    "sort_out",
+]
 
 # What a format is called, its reader, and its suffixes. A reader is imported when it is first needed.
 FORMATS = (
@@ -28,7 +36,7 @@ FORMATS = (
     ("NumPy", "arrays.read_npz", ".npz"),
     ("WAV", "arrays.read_wav", ".wav"),
 )
-_BY_SUFFIX = {suffix: (kind, reader) for kind, reader, suffixes in FORMATS for suffix in suffixes.split()}
+SUFFIXES = {suffix: (kind, reader) for kind, reader, suffixes in FORMATS for suffix in suffixes.split()}
 
 
 def read_recording(
@@ -59,7 +67,7 @@ def read_pieces(
 def _opened(request: Request) -> Iterator[Selection]:
     if not (path := request.path).is_file():
         raise InputError(f"{path}: {'is a folder, not a file' if path.is_dir() else 'no such file'}")
-    kind, reader = _BY_SUFFIX.get(path.suffix.lower(), _BY_SUFFIX[".csv"])
+    kind, reader = SUFFIXES.get(path.suffix.lower(), SUFFIXES[".csv"])
     module, _, function = reader.rpartition(".")
     read = getattr(import_module(f"edgewear.readers.{module}"), function)
     with reading(path, kind), request.files:
@@ -86,7 +94,7 @@ def find_recordings(folder: Path) -> list[Path]:
     for parent, folders, files in os.walk(folder):
         folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
         found += [Path(parent, name) for name in files if not name.startswith((".", "~$"))]
-    return sorted((path for path in found if path.suffix.lower() in _BY_SUFFIX), key=natural_key)
+    return sorted((path for path in found if path.suffix.lower() in SUFFIXES), key=natural_key)
 
 
 def sort_out(files: list[Path], options: ReadOptions) -> tuple[list[Path], list[Path]]:
@@ -105,7 +113,7 @@ def sort_out(files: list[Path], options: ReadOptions) -> tuple[list[Path], list[
     def is_recording(file: Path) -> bool:
         if usual is None or kinds[file] == usual:
             return True
-        if _BY_SUFFIX[kinds[file][0]][0] == "workbook" != _BY_SUFFIX[usual[0]][0]:
+        if SUFFIXES[kinds[file][0]][0] == "workbook" != SUFFIXES[usual[0]][0]:
             return False
         try:
             read_recording(file, options, "0:100")

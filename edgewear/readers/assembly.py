@@ -64,10 +64,10 @@ class Selection:
         for first in range(start, max(stop, start + 1), samples):
             span = slice(first, min(first + samples, stop))
             if span.stop > start + CLOCK_SAMPLES and not has_gap:
-                notes += (
-                    gaps := [n for n in self._rate(slice(max(first - 1, 0), span.stop))[1] if "jumps" in n]
-                )
-                has_gap = bool(gaps)
+                gaps = [
+                    note for note in self._rate(slice(max(first - 1, 0), span.stop))[1] if "jumps" in note
+                ]
+                has_gap, notes = bool(gaps), notes + gaps
             yield self._read(span, rate_hz, notes)
             notes = []
 
@@ -93,8 +93,9 @@ class Selection:
             readings.append((shown_hz, fault, unit))
             if shown_hz and not fault:
                 break
-        ranked = sorted(readings, key=lambda reading: (not reading[0], bool(reading[1])))
-        shown_hz, fault, unit = ranked[0] if ranked else (None, None, "")
+        shown_hz, fault, unit = min(
+            readings, key=lambda its: (not its[0], bool(its[1])), default=(None, None, "")
+        )
         if fault:
             return stated_hz or shown_hz, [f"its time column {fault}"]
         if stated_hz == 1:  # what LabVIEW writes when it was told no rate
@@ -115,11 +116,11 @@ def split_off_clocks(
     stated = _stated_clock(signals, request)
     clocks, rest = [stated] if stated else [], [signal for signal in signals if signal is not stated]
     if any(signal.name for signal in signals):
-        named = [signal for signal in rest if _is_called_clock(signal)]
+        named = [signal for signal in rest if signal.is_called_clock()]
         named = [s for s in named if s.label != "T"] or named  # beside a clock, T is a temperature
         clocks += sorted(named, key=lambda time: not clock.time_unit(time.name, time.unit))
         rest = [
-            s for s in _without(rest, named) if len(signals) == 1 or not clock.is_counter(s.name, s.start)
+            s for s in rest if s not in named and (len(signals) == 1 or not clock.is_counter(s.name, s.start))
         ]
         suspects = [s for s in rest if not s.is_chunked or (s is rest[0] and not (clocks or s.rate_hz))]
         evident = [signal for signal in suspects if _acts_as_clock(signal, clocks, request)]
@@ -131,13 +132,7 @@ def split_off_clocks(
     if evident and not request.channels:
         which = f"column {evident[0].name}" if evident[0].name else "first column"
         notes.append(f"its {which} runs as evenly as a clock, and is no channel; --channels can keep it")
-    return clocks[:1] if stated else clocks + evident, _without(rest, evident)
-
-
-def _is_called_clock(signal: Signal) -> bool:
-    if clock.is_named_clock(signal.name, signal.unit):
-        return True
-    return clock.may_be_clock(signal.name, signal.unit) and clock.rises(signal.start())
+    return clocks[:1] if stated else clocks + evident, [s for s in rest if s not in evident]
 
 
 def _acts_as_clock(signal: Signal, clocks: list[Signal], request: Request) -> bool:
@@ -154,10 +149,6 @@ def _acts_as_clock(signal: Signal, clocks: list[Signal], request: Request) -> bo
     rows = np.arange(len(start))
     times = clocks[0].start() if clocks else rows / (signal.rate_hz or 1)
     return clock.keeps_pace(start, times) or bool((np.diff(start) == 1).all())
-
-
-def _without(signals: list[Signal], others: list[Signal]) -> list[Signal]:
-    return [signal for signal in signals if not any(signal is other for other in others)]
 
 
 def _stated_clock(signals: Sequence[Signal], request: Request) -> Signal | None:

@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from edgewear.readers import clock
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Signal:
     """One column. Nothing is read until `read` is called."""
 
@@ -26,6 +28,11 @@ class Signal:
 
     def start(self) -> np.ndarray:
         return self.read(slice(0, min(self.length, 1000)))
+
+    def is_called_clock(self) -> bool:
+        """By a name that means nothing else, or by one that hints at time if it also rises."""
+        is_hinted = clock.may_be_clock(self.name, self.unit)
+        return is_hinted and (clock.is_named_clock(self.name, self.unit) or clock.rises(self.start()))
 
 
 class Contents(NamedTuple):

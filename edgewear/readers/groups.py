@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 
 from edgewear.errors import InputError
-from edgewear.readers import clock
 from edgewear.readers.contents import Signal
 from edgewear.readers.options import Request, advice
 from edgewear.signals.names import listed, name_key
@@ -46,7 +45,7 @@ def _groups(signals: list[Signal]) -> dict[str, list[Signal]]:
             stopped_early = signal.rate_hz and signal.length >= 0.9 * full
             together[signal.group, signal.rate_hz, full if stopped_early else signal.length].append(signal)
     for key, members in list(together.items()):  # a time axis that is kept apart goes with what it fits
-        if all(_is_axis(signal) for signal in members) and len(together) > 1:
+        if all(signal.is_called_clock() for signal in members) and len(together) > 1:
             del together[key]
             for (_, _, length), others in together.items():
                 others += members * (length == key[2])
@@ -71,7 +70,3 @@ def _named_groups(groups: dict[str, list[Signal]], wanted: str) -> list[list[Sig
         or key.removesuffix("hz").strip() == f"{group[0].rate_hz or 0:g}"
         or any(key == name_key(signal.name or signal.origin) for signal in group)
     ]
-
-
-def _is_axis(signal: Signal) -> bool:
-    return clock.may_be_clock(signal.name, signal.unit) and clock.rises(signal.start())

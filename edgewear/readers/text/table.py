@@ -46,9 +46,6 @@ class Layout:
         return [(name, unit or below) for (name, unit), below in zip(named, self.units, strict=True)]
 
 
-HeaderScore = Callable[[list[str]], int]  # how many of a row's cells are column names that the caller knows
-
-
 def is_units(cells: list[str], surely: bool = False) -> bool:
     """Units that are not known ones still repeat, as names cannot. That is not enough to be sure."""
     filled = [cell for cell in uncommented(cells) if unit_key(cell)]
@@ -114,7 +111,8 @@ def first_lines(text: str) -> list[str]:
     return head
 
 
-def separator_of(head: list[str], known: HeaderScore | None = None) -> str:
+def separator_of(head: list[str], known: Callable[[list[str]], int] | None = None) -> str:
+    """`known` counts the cells of a row that are names which the caller knows."""
     if head and (stated := re.fullmatch(r'"?sep=(.)"?\s*', head[0])):
         return stated[1]
     if known:  # the one that cuts a line into most of the names
