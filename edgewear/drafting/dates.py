@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import pairwise
 
 from edgewear.errors import InputError
@@ -26,7 +26,7 @@ _MONTH = rf"(?<![^\W\d_])(?:{'|'.join(_MONTHS)})(?![^\W\d_])"
 _YEAR, _GAP = r"(?:19|20)\d\d", r"[-_., ]{0,2}"
 _DATES = (
     rf"{_YEAR}(?P<a>[-_./])\d\d?(?P=a)\d\d?|{_YEAR}[01]\d[0-3]\d",
-    rf"\d\d?(?P<b>[-_.])\d\d?(?P=b){_YEAR}|[0-3]\d[0-3]\d{_YEAR}|\d\d(?P<c>[-.])\d\d(?P=c)\d\d",
+    rf"\d\d?(?P<b>[-_. ])\d\d?(?P=b){_YEAR}|[0-3]\d[0-3]\d{_YEAR}|\d\d(?P<c>[-.])\d\d(?P=c)\d\d",
     rf"{_YEAR}{_GAP}{_MONTH}{_GAP}\d\d?|\d\d?{_GAP}{_MONTH}(?:{_GAP}{_YEAR}|-?\d\d)?",
     rf"{_MONTH}{_GAP}\d\d?(?:{_GAP}{_YEAR})?",
 )
@@ -36,9 +36,7 @@ STAMP = re.compile(
     re.IGNORECASE,
 )
 # These could be any numbers. They are dates only where every name has one, and together they make sense.
-_SHORT = re.compile(
-    rf"(?<![\d.])(?P<date>\d\d[-_.]\d\d|(?!00)\d{{6}})\.?(?:[ _-]+(?P<time>{_TIME}))?(?![\d.])"
-)
+_SHORT = re.compile(rf"(?<![\d.])(?P<date>\d\d[-_.]\d\d|\d{{6}})\.?(?:[ _-]+(?P<time>{_TIME}))?(?![\d.])")
 _TIME_FIRST = re.compile(
     rf"(?<!\d)(\d\d[-.]\d\d(?:[-.]\d\d)?)[ _](\d\d[-.]\d\d[-.]{_YEAR}|{_YEAR}-\d\d-\d\d)(?![ _]?\d)"
 )
@@ -51,7 +49,7 @@ def in_time_order(names: list[str], stated: str | None) -> list[int] | None:
     01.02.2026 is read in every order of day and month that fits all the names. Where those disagree on the
     sequence, `stated` must choose.
     """
-    names = [_TIME_FIRST.sub(r"\2_\1", name) for name in names]
+    names = list(map(_plain, names))
     if not (matches := _in_each(STAMP, names) or _short_dates(names)):
         return None
     if not any(match["date"] for match in matches):  # seconds since 1970, or a serial number
@@ -68,9 +66,16 @@ def in_time_order(names: list[str], stated: str | None) -> list[int] | None:
 
 def undated(names: list[str]) -> list[str]:
     """The names without their dates and times, whose numbers count no passes."""
-    names = [_TIME_FIRST.sub(r"\2_\1", name) for name in names]
+    names = list(map(_plain, names))
     pattern = _SHORT if not any(map(STAMP.search, names)) and _short_dates(names) else STAMP
     return [pattern.sub(_unless_counter, name) for name in names]
+
+
+def _plain(name: str) -> str:
+    """With 27th Feb as 27 Feb, 2026年2月27日 as 2026-2-27, and the date before the time."""
+    name = re.sub(rf"(?i)(?<=\d)(?:st|nd|rd|th)(?={_GAP}(?:{_MONTH}|{_YEAR}))", "", name)
+    name = re.sub(r"(\d+)[年년] ?(\d+)[月월] ?(\d+)[日일]", r"\1-\2-\3", name)
+    return _TIME_FIRST.sub(r"\2_\1", name)
 
 
 def _in_each(pattern: re.Pattern[str], names: list[str]) -> list[re.Match[str]]:
@@ -84,6 +89,8 @@ def _short_dates(names: list[str]) -> list[re.Match[str]]:
     dates = [match["date"] for match in matches]
     if all("." in date for date in dates):
         return matches
+    if all(date.startswith("00") for date in dates):
+        return []
     if not dates[0].isdigit():
         fewest, most = sorted((len({date[:2] for date in dates}), len({date[3:] for date in dates})))
         if fewest == 1 or most < len(dates):
@@ -107,10 +114,9 @@ def _readings(matches: list[re.Match[str]], orders: list[str]) -> Iterator[tuple
             yield order, [_moment(match, order) for match in matches]
     if "ymd" in orders and not any(match["time"] for match in matches):
         with suppress(ValueError, TypeError):  # 08-15-30 may be a time of day
-            yield (
-                "hms",
-                [datetime.strptime("-".join(re.findall(r"\d\d", m["date"])), "%H-%M-%S") for m in matches],
-            )
+            times = [datetime.strptime("-".join(re.findall(r"\d\d", m["date"])), "%H-%M-%S") for m in matches]
+            is_night = not any(6 <= time.hour < 18 for time in times)
+            yield "hms", [time + timedelta(days=is_night and time.hour < 6) for time in times]
 
 
 def _moment(match: re.Match[str], order: str) -> datetime:

@@ -13,7 +13,7 @@ from edgewear.signals.names import Spellings, name_key
 _PASS = re.compile(rf"(?:{PASS}|(?<![^\W\d_])p)[ _#-]*(\d+)", re.IGNORECASE)
 _QUANTITY = re.compile(r"(?i)(?:\d+ ?(?:k?hz|rpm)|\d+[.,]\d+ ?(?:k?hz|mm|um|µm))(?![^\W\d_])")
 # What a program adds to a name that is in use.
-_COPY = re.compile(r"(.*?)(?:[ _-]*\((\d+)\)|[ _-]+(\d+)|(?<!\d)(\d+))")
+_COPY = re.compile(r"(.*?)(?:[ _-]*\((\d+)\)|[ ._-]+(\d+)|(?<!\d)(\d+))")
 _PERIOD = re.compile(r"(?i)(?:day|tag|jour|shift|schicht|session|week|woche|kw)[ _-]*\d+")
 
 
@@ -65,7 +65,8 @@ def identify(
             )
         named = _read_names(stems)
         # One tool may go on from one day's folder to the next.
-        levels = [part for part in dict.fromkeys(parent.parts) if not _is_period(part)]
+        undated_path = Path(re.sub(r"(?:^|(?<=/))20\d\d/\d\d?(?:/\d\d?)?(?:/|$)", "", parent.as_posix()))
+        levels = [part for part in dict.fromkeys(undated_path.parts) if not _is_period(part)]
         place = [part for part in levels if part not in shared] or levels[-1:]
         several = len({name_key(tool) for tool, _ in named}) > 1
         for (file, _), (tool, number) in zip(its_files, named, strict=True):

@@ -18,6 +18,7 @@ from edgewear.drafting.owners import names_a_tool, owners, pass_column, pass_in
 from edgewear.drafting.words import TOOL_NAME, tool_called, tool_within, usual_role
 from edgewear.errors import InputError
 from edgewear.readers import SUFFIXES
+from edgewear.readers.text.blocks import KEYS
 from edgewear.readers.text.rows import Row
 from edgewear.readers.text.sheet import Sheet, is_nothing, read_sheets
 from edgewear.signals.names import (
@@ -47,18 +48,20 @@ def add_labels(passes: list[Listed], path: Path, settings: Settings) -> list[str
     notes = list[str]()
     sheets, settings = _read(path, tools, settings, notes)
     usable = list(filter(_has_wear, sheets))
+    usable = [sheet for sheet in usable if set(KEYS) & set(sheet.roles)] or usable
     notes += [
-        f"{each.source}: has no wear column, and was passed over" for each in sheets if not _has_wear(each)
+        f"{each.source}: has no wear column or no pass, and was passed over"
+        for each in sheets
+        if each not in usable
     ]
     has_blocks = any(names_a_tool(sheet, tools) for sheet in usable)
     matches = []
     for sheet in usable:
-        if unused := [
-            label for label, role in zip(sheet.labels, sheet.roles, strict=True) if label and not role
-        ]:
-            notes.append(
-                f"{sheet.source}: did not use {listed(unused)}; --condition keeps a cutting condition"
-            )
+        spare = [
+            i for i, role in enumerate(sheet.roles) if not role and any(row.cells[i] for row in sheet.rows)
+        ]
+        if unused := listed(filter(None, (sheet.labels[i] for i in spare))):
+            notes.append(f"{sheet.source}: did not use {unused}; --condition keeps a cutting condition")
         found = list(_matches(sheet, passes, path, settings, has_blocks, notes))
         if left := [row for row, wear, target in found if not target and _is_measured(row, wear)]:
             shown = "".join(f"\n  line {row.line}: {', '.join(filter(None, row.cells))}" for row in left[:5])
@@ -129,6 +132,10 @@ def _read(path: Path, tools: list[str], settings: Settings, notes: list[str]) ->
         return "wear" if is_wear(label, settings) else None
 
     sheets = read_sheets(path, role, settings)
+    for sheet in sheets:  # a tool's name over an empty column heads a block, as a merged cell does
+        for i, its in enumerate(sheet.roles):
+            if str(its).startswith(_OF) and not any(row.cells[i] for row in sheet.rows):
+                sheet.roles[i] = None
     labels = [label for sheet in sheets for label in sheet.labels if label]
     for stated in filter(None, (settings.tool_column, settings.pass_column)):
         if not any(is_called(label, stated) for label in labels):
@@ -174,13 +181,18 @@ def _matches(
     by_name = defaultdict(list)
     for each in passes:
         by_name[name_key(stem(each.file)) if each.file else ""].append(each)
+    faults = list[str]()
     numbered: dict[str | None, list[tuple[Row, WearColumns, int | None]]] = defaultdict(list)
     for its, owned in _by_owner(sheet, tools, path, has_blocks):
         wear, number = WearColumns.of(its, settings), pass_column(its, required=file is None)
         at = None
         for row, written in owned:
             if number is not None and row.cells[number]:
-                at = pass_in(its, row, number)
+                try:
+                    at = pass_in(its, row, number)
+                except InputError as error:
+                    faults.append(str(error))
+                    continue
             elif "flute" not in its.roles or not row.cells[its.roles.index("flute")]:  # else a merged cell
                 at = None
             tool = tool_called(written, tools)
@@ -192,6 +204,8 @@ def _matches(
                 if at is not None:
                     target.number, target.doubt = at, ""
             yield Match(row, wear, target)
+    refuse_if_most([*faults, *[None] * (len(sheet.rows) - len(faults))])
+    notes += filter(None, [in_brief("rows", faults)])
     running_on = {tool for tool in numbered if runs_on([p for p in passes if p.tool == tool], passes)}
     for tool, rows in numbered.items():
         life = {each.number: each for each in passes if each.tool == tool and each.number is not None}

@@ -37,7 +37,8 @@ def pass_in(sheet: Sheet, row: Row, column: int) -> int:
 
 
 def names_a_tool(sheet: Sheet, tools: list[str]) -> bool:
-    return any(name in tools for _, name in _names(sheet, tools, has_blocks=False))
+    is_titled = not sheet.title.isdigit() and tool_called(sheet.title, tools)
+    return bool(is_titled) or any(name in tools for _, name in _names(sheet, tools, has_blocks=False))
 
 
 def owners(sheet: Sheet, tools: list[str], path: Path, has_blocks: bool) -> list[tuple[Row, str]]:
@@ -59,11 +60,14 @@ def owners(sheet: Sheet, tools: list[str], path: Path, has_blocks: bool) -> list
         blocks[-1].rows.append(row)
         last = at
     blocks = [block for block in blocks if block.rows]
+    if above and len(blocks) > 1 and not blocks[0].tool:  # each name stands under its rows
+        for block, name in zip(blocks, [*(each.tool for each in blocks[1:]), above[-1][1]], strict=True):
+            block.tool = name
     if column is not None:
         for before, block in pairwise(blocks):
             block.tool = block.tool or before.tool
     elif len(named := {block.tool for block in blocks}) == 1 and "file" not in sheet.roles:
-        tool = _of_sheet(sheet, path, tools, named.pop())
+        tool = _of_sheet(sheet, path, tools, named.pop(), has_blocks)
         return [(row, tool) for row in sheet.rows]
     return [(row, block.tool) for block in blocks for row in block.rows]
 
@@ -101,13 +105,17 @@ def _names(sheet: Sheet, tools: list[str], has_blocks: bool) -> Iterator[tuple[i
             yield row.line, "".join(row.cells)
 
 
-def _of_sheet(sheet: Sheet, path: Path, tools: list[str], named: str) -> str:
+def _of_sheet(sheet: Sheet, path: Path, tools: list[str], named: str, has_blocks: bool) -> str:
     """With no tool column: the sheet's title, its cells, the file's name (c1_wear.csv), or the only tool."""
     is_default = re.fullmatch(r"(?i)(?:sheet|tabelle|feuil|hoja|foglio) ?\d+", sheet.title)
     titled, in_file, in_folder = (
         (tool_within(name, tools) or ("",))[0]
         for name in (sheet.title * (not is_default), path.stem, path.parent.name)
     )
+    if (
+        has_blocks and sheet.title and not (titled or named)
+    ):  # other sheets name their tools, so this one does
+        return sheet.title
     if not (tool := titled or named or in_file or in_folder) and len(tools) > 1:
         sheet.require("tool")
     return tool or tools[0]

@@ -4,14 +4,15 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 
 from edgewear.errors import InputError
 from edgewear.readers.assembly import Selection
 from edgewear.readers.options import ReadOptions, Request
-from edgewear.signals.names import natural_key
+from edgewear.signals.names import name_key, natural_key
 from edgewear.signals.recording import Recording
 
 __all__ = [
@@ -100,26 +101,33 @@ def find_recordings(folder: Path) -> list[Path]:
 def sort_out(files: list[Path], options: ReadOptions) -> tuple[list[Path], list[Path]]:
     """The recordings among a folder's files, and the sheets and notes, such as c1_wear.csv or setup.txt.
 
-    A file that is named like most of the others counts as a recording even if it is damaged.
+    A file that is named like most of the others is a recording, even if it is damaged. The rest are read.
     """
     paperwork = r"(?i)(?:^|[ _-])(?:wear|labels|passes|features|estimates|readme|notes)$"
-    kinds = {
-        file: (file.suffix.lower(), any(map(str.isdigit, file.stem)))
-        for file in files
-        if not re.search(paperwork, file.stem)
+    shapes = {
+        f: (f.suffix.lower(), re.sub(r"\d+", "0", f.stem)) for f in files if not re.search(paperwork, f.stem)
     }
-    usual = max(counts := Counter(kinds.values()), key=lambda kind: (kind[1], counts[kind]), default=None)
+    kinds = {file: (suffix, "0" in stem) for file, (suffix, stem) in shapes.items()}
+    alike, counts = Counter(shapes.values()), Counter(kinds.values())
+    usual = max(kinds, key=lambda f: (kinds[f][1], counts[kinds[f]], alike[shapes[f]]), default=Path())
+
+    @cache
+    def start_of(file: Path) -> Recording | None:
+        with suppress(InputError):
+            return read_recording(file, options, "0:100")
+        return None
 
     def is_recording(file: Path) -> bool:
-        if usual is None or kinds[file] == usual:
+        suffix, is_numbered = kinds[file]
+        if kinds[file] == kinds[usual] and not alike[shapes[file]] < 3 <= alike[shapes[usual]]:
             return True
-        if SUFFIXES[kinds[file][0]][0] == "workbook" != SUFFIXES[usual[0]][0]:
+        if SUFFIXES[suffix][0] == "workbook" != SUFFIXES[kinds[usual][0]][0]:
             return False
-        try:
-            read_recording(file, options, "0:100")
-        except InputError:
-            return kinds[file][1] and kinds[file][0] != ".txt"
-        return True
+        if not (its := start_of(file)):
+            return is_numbered and suffix != ".txt"
+        if its.rate_hz or its.length > 1000 or not (other := start_of(usual)):
+            return True
+        return bool({*map(name_key, its.channels)} & {*map(name_key, other.channels)})
 
     kept = set(filter(is_recording, kinds))
     return [file for file in files if file in kept], [file for file in files if file not in kept]

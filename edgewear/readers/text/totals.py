@@ -10,7 +10,7 @@ _SUMMARY = re.compile(
     r"(?:grand|sub|zwischen|sous)?(?:totals?|totale|totaal|totalt|sum|summe|suma|somme|somma|soma|summa|razem)"
     r"|gesamt(?:summe|ergebnis)?|ergebnis|celkem|toplam|итого|всего|合计|总计|合計|平均"
     r"|mean|average|avg|mittel(?:wert)?|durchschnitt|moyenne|media|promedio|median"
-    r"|m(?:in|ax)(?:imum)?|count|std|stdev|stddev|rms"
+    r"|m(?:in|ax)(?:imum)?|count|std|stdev|stddev|rms|ø|\u03c3"
 )
 
 

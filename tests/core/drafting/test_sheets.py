@@ -212,3 +212,39 @@ def test_a_recorders_counter_that_runs_on_from_tool_to_tool(tmp_path, first):
     )
     draft.write()
     assert wear_of(folder) == TWO and "T2: " in draft.describe()
+
+
+@pytest.mark.parametrize("form", ["commas", "xlsx"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Pass,VB [um]|1,50|2,100|3,150|T1,|Pass,VB [um]|1,40|2,90|3,160|T2,",
+        "Tool 1,Pass,Z1 [um],Z2 [um]|,1,50,50|,2,100,100|,3,150,150"
+        "|Tool 2,Pass,Z1 [um],Z2 [um]|,1,40,40|,2,90,90|,3,160,160",
+        "Tool,Pass,VB [um]|T1,1,50|T1,2,100|T1,3,150|T1,Ø,100|T2,1,40|T2,2,90|T2,2-3,99|T2,3,160",
+    ],
+)
+def test_more_ways_to_write_two_tools(tmp_path, text, form):
+    draft_dataset(folder := recordings(tmp_path / "set", TWO), [saved(tmp_path, text, form)]).write()
+    assert wear_of(folder) == TWO
+
+
+def test_sheets_of_other_tools_and_of_remarks_label_nothing(tmp_path):
+    book, head = openpyxl.Workbook(), ["Pass", "VB [um]"]
+    sheets = {"Info": [["Tool", "T1"], ["Teeth", 4]], "T1": [head, [1, 50]], "T7": [head, [2, 900]]}
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(tmp_path / "wear.xlsx")
+    draft_dataset(folder := recordings(tmp_path / "set", ONE), [tmp_path / "wear.xlsx"]).write()
+    assert wear_of(folder) == {"T1": [50, None, None]}
+
+
+def test_numbered_notes_are_no_recordings(tmp_path):
+    folder = recordings(tmp_path / "set", ONE)
+    (folder / "T1" / "cut2_meta.csv").write_text("key,value\nrpm,3000\n")
+    (folder / "Verschleiss_T1.csv").write_text("Schnitt;VB [mm]\n1;0,1\n2;0,2\n")
+    draft = draft_dataset(folder, run_to_failure=True)
+    assert {tool: len(life) for tool, life in draft.lives.items()} == {"T1": 3}
+    assert "cut2_meta.csv" in draft.describe() and len(features_of([folder])) == 3
