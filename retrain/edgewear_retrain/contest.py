@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
+from scipy.stats import pearsonr
 
 from edgewear.bundle import Bundle
 from edgewear.dataset.lives import Dataset, Life, Pass
@@ -22,11 +23,13 @@ from edgewear_train.fitting.familiarity import keep_channels
 from edgewear_train.models.inputs import choose_features
 from edgewear_train.recipe import Options
 
-MOST_FOLDS = 6
+FEWEST_FOLDS = 3
+FOLD_PASSES = 3000  # fitted in all folds together: few passes need, and can afford, a fold for each life
 MOST_TESTED = 12  # lives, the newest
 MARGIN = 0.97  # of the rival's error: a smaller gain is not worth a change
 SKILL = 0.8  # of the error of one figure for every pass
-CLOSE = 0.15  # of the mean wear: an error so small is of use even where all tools come out alike
+CHANCE = 0.025  # that shuffled measurements would be followed as well
+CLOSE = 0.12  # of the mean wear. Where all tools come out so alike, there is no difference to follow
 
 Said = dict[int, np.ndarray]  # by life: wear, or passes left, after each pass
 
@@ -48,7 +51,8 @@ def _contest(case: Case) -> Result:
     task, lives = _task(case, "default")
     truth = {index: known for index, life in enumerate(lives) if (known := _truth(case, life)) is not None}
     tested = list(case.served or truth)[-MOST_TESTED:]
-    folds = [tested[first::MOST_FOLDS] for first in range(min(len(tested), MOST_FOLDS))]
+    count = min(max(FOLD_PASSES // sum(len(life.cuts) for life in lives), FEWEST_FOLDS), len(tested))
+    folds = [tested[first::count] for first in range(count)]
 
     def error(said: Said) -> float:
         """The passes of one tool err alike, so a life counts as the root of their number."""
@@ -79,11 +83,17 @@ def _contest(case: Case) -> Result:
 
     if not own < MARGIN * rivals[rival]:
         return Result(concluding("That is no clear gain."))
-    usual = {index: _usual(truth, index) for index in tested}
-    typical = float(np.mean([np.nanmean(truth[index]) for index in tested]))
-    if error(unaided) > max(SKILL * error(usual), CLOSE * typical):
+    # Wrong measurements spoil the rival too, so beating it does not show that anything was learnt.
+    fixed = error({index: _usual(truth, index) for index in tested})
+    said, true = (np.concatenate([each[index] for index in tested]) for each in (unaided, truth))
+    said, true = (each[np.isfinite(said + true)] for each in (said, true))
+    all_alike = max(fixed, error(unaided)) < CLOSE * true.mean()
+    follows = error(unaided) < SKILL * fixed and pearsonr(said, true, alternative="greater").pvalue < CHANCE
+    if not (all_alike or follows):
         return Result(
-            concluding("But it does little better than one figure for every tool, so it has not learnt wear.")
+            concluding(
+                "But its estimates follow the truth too loosely to rule out chance. More lives may settle it."
+            )
         )
 
     model = fit(task, lives)
@@ -151,7 +161,7 @@ def _held_out(task: Task, lives: list[ObservedLife], folds: list[list[int]]) -> 
     """What models that never saw them say of these lives: unaided, and told each measurement as it came."""
     said: tuple[Said, Said] = ({}, {})
     for fold in folds:
-        model = fit(task, [life for index, life in enumerate(lives) if index not in fold])
+        model = fit(task, [life for index, life in enumerate(lives) if index not in fold], promise=False)
         rows = [task.sensing.channels.index(name) for name in model.spec.sensing.channels]
         for index in fold:
             life = keep_channels(lives[index], rows)

@@ -131,6 +131,13 @@ def test_shuffled_measurements_promote_nothing(tmp_path, measure_every, words):
     assert ruling.model is None and words in ruling.reason and not list(tmp_path.glob("models/*.bundle"))
 
 
+def test_a_shuffle_that_beats_counting_by_luck_promotes_nothing(tmp_path):
+    labels = np.random.default_rng(5).permutation([made_up_life(seed)[-1][1] for seed in range(6)])
+    gather(tmp_path, range(6), 99, labels=iter(labels.tolist()))
+    [ruling] = retrain([tmp_path])
+    assert ruling.error < ruling.rival_error and ruling.outcome == "loser" and "chance" in ruling.reason
+
+
 def test_after_a_lasting_change_of_gain_retraining_clears_the_call_for_it(tmp_path):
     gather(tmp_path, range(6), measure_every=5)
     [first] = retrain([tmp_path])
