@@ -3,7 +3,6 @@
 import gzip
 import mmap
 import zipfile
-import zlib
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +10,7 @@ from pathlib import Path
 from charset_normalizer import from_bytes
 
 from edgewear.errors import InputError
+from edgewear.readers import reading
 from edgewear.readers.options import MOST_BYTES, advice
 
 HEAD_BYTES = 1 << 19
@@ -83,13 +83,10 @@ def _unpacked(path: Path) -> bytes | mmap.mmap:
     if content[:2] != b"\x1f\x8b":
         return content
     chunks, size, limit = [], 0, _most_unpacked(path)
-    try:
-        with gzip.open(path) as file:
-            while chunk := file.read(1 << 20):
-                chunks.append(chunk)
-                check_size(path, size := size + len(chunk), limit)
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(f"{path}: is a damaged gzip file ({error})") from error
+    with reading(path, "gzip"), gzip.open(path) as file:
+        while chunk := file.read(1 << 20):
+            chunks.append(chunk)
+            check_size(path, size := size + len(chunk), limit)
     return b"".join(chunks)
 
 

@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
 
 from edgewear.errors import InputError
@@ -130,13 +129,15 @@ def _header(
         is_full, is_as_wide = len(cells_of(i)) > numeric[-1], len(cells_of(i)) == len(cells_of(candidates[0]))
         sensors = {cell for cell in cells_of(i) if cell.isalnum() and clock.may_be_sensor(cell, "")}
         return (
-            is_labelled(i) and not has_clock(candidates[0]),
+            is_labelled(i),
             is_full and has_units(i, surely=True),
             i + 1 == candidates[0] and has_units(i, surely=False),
             is_full and is_as_wide and has_clock(i),
             is_full and is_as_wide and len(sensors) == len(cells_of(i)),
         )
 
+    if has_clock(candidates[0]) and not is_units(cells_of(candidates[0]), surely=True):
+        candidates = list(filter(has_clock, candidates))
     names = max(candidates, key=merit)
     units = names + 1 if has_units(names, surely=False) else _units_below(rows, names, first, numeric)
     # A row with numbers is a damaged sample, to be reported, unless it is plain that a word labels a setting.
@@ -159,12 +160,9 @@ def _units_below(rows: list[Row], names: int, first: int, numeric: list[int]) ->
 def settings_of(layout: Layout, beside: bool) -> dict[str, str]:
     """Labels and values of lines like `Sampling rate [Hz]:,25000`, `# fs = 10 kHz` and `dt =1 ms`."""
 
-    def texts() -> Iterator[str]:
-        for row in [*layout.above, *layout.sample * beside]:
-            yield from (" ".join(dict.fromkeys(row.cells)), " ".join(row.cells[:2]), *row.cells)
-
     found: dict[str, str] = {}
-    for text in texts():
+    rows = [row.cells for row in (*layout.above, *layout.sample * beside)]
+    for text in (each for row in rows for each in (" ".join(dict.fromkeys(row)), " ".join(row[:2]), *row)):
         if match := re.fullmatch(r"[#\s]*([^\d:=]+?)[\s:=]+\+?(\d[\d.,eE+-]*(?: \d+)?\s*[^\d\s]*)\s*", text):
             value = re.sub(r"(?<=\d)[ ,](?=\d)", ".", match[2])
             may_be_thousands = value != match[2] or layout.separator == ";"

@@ -17,7 +17,7 @@ _SUMMARY = re.compile(
 def is_summary_word(cell: str) -> bool:
     """Such as `Total`, `Summe:` or `T1 Average`."""
     parts = words(cell)
-    return bool(parts and (_SUMMARY.fullmatch(parts[0]) or _SUMMARY.fullmatch(parts[-1])))
+    return any(map(_SUMMARY.fullmatch, parts[:1] + parts[-1:]))
 
 
 def columns_that_add_up(cells: Iterable[tuple[float, float]]) -> int:

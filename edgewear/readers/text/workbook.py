@@ -8,9 +8,9 @@ from datetime import timedelta
 from pathlib import Path
 
 from edgewear.errors import InputError
+from edgewear.readers import SUFFIXES, reading
 from edgewear.readers.text.decoding import check_archive
 
-_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 MOST_CELLS = 10_000_000
 _ERROR_CELL = re.compile(rb'(<(?:\w+:)?c [^>]*\bt=)"e"')
 
@@ -18,24 +18,19 @@ _ERROR_CELL = re.compile(rb'(<(?:\w+:)?c [^>]*\bt=)"e"')
 def is_workbook(path: Path) -> bool:
     """Loggers write plain text under the suffix .xls, so that Excel opens it."""
     if path.suffix.lower() != ".xls":
-        return path.suffix.lower() in _SUFFIXES
+        return SUFFIXES.get(path.suffix.lower(), ("",))[0] == "workbook"
     with path.open("rb") as file:
         return file.read(2) in (b"\xd0\xcf", b"PK")
 
 
 def read_workbook(path: Path) -> dict[str, list[list[str]]]:
     """Each sheet's rows from the first, by its title."""
-    from python_calamine import CalamineError, CalamineWorkbook
+    from python_calamine import CalamineWorkbook
 
     check_archive(path)
     warnings.filterwarnings("ignore", ".*load_merged_cells")  # unused, and older versions lack the switch
-    try:
-        with CalamineWorkbook.from_object(_with_errors_shown(path)) as book:
-            sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
-    except (CalamineError, zipfile.BadZipFile) as error:
-        raise InputError(
-            f"{path}: cannot be read as a workbook; it may be damaged or cut off ({error})"
-        ) from error
+    with reading(path, "workbook"), CalamineWorkbook.from_object(_with_errors_shown(path)) as book:
+        sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
     if any(sheet.end and (sheet.end[0] + 1) * (sheet.end[1] + 1) > MOST_CELLS for sheet in sheets.values()):
         raise InputError(f"{path}: has a sheet past the limit of {MOST_CELLS:,} cells")
     grids = {name: sheet.to_python(skip_empty_area=False) for name, sheet in sheets.items()}

@@ -261,6 +261,7 @@ def test_a_file_longer_than_its_decoded_head(tmp_path, monkeypatch, encoding):
         ("Time,Fx,Fy\n,500,500\ns,N,N\n", "{t},{a},{b}"),
         ("Channel,Fx,Fy\nSerial,A123,A124\nUnit,N,N\nFilter,off,on\nRate,1000,1000\n", "{t},{a},{b}"),
         ("TraceName,Fx,Fy\nVUnit,N,N\nSampleRate,1000,1000\nHOffset,0,0\nHUnit,s,s\n", ",{a},{b}"),
+        ("Channel,CH1,CH2\nLabel,a,b\nUnit,N,N\nTIME,Fx [N],Fy [N]\n", "{t},{a},{b}"),
         ("Name,test,7th\nTime [s],Fx [N],Fy [N]\n", "{t},{a},{b}"),
     ],
 )

@@ -229,7 +229,7 @@ def test_a_file_that_unpacks_past_the_limit_is_refused(read, monkeypatch):
     monkeypatch.setattr(decoding, "MOST_BYTES", 4 << 20)
     with pytest.raises(InputError, match="more than the limit of 1 MB"):
         read(gzip.compress(b"0,0\n" * 500_000), "pass.csv.gz")
-    with pytest.raises(InputError, match="damaged gzip"):
+    with pytest.raises(InputError, match="gzip file; it may be damaged"):
         read(gzip.compress(lines(ROWS).encode())[:-20], "pass.csv.gz")
 
 
