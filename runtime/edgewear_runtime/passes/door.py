@@ -59,7 +59,8 @@ class Door:
             self.advanced_at, self.again = now, []
             return []
         leads_up = self.again and self.again[-1].stop == frame.first_sample
-        self.again = [*self.again[-REORDER_FRAMES:], frame] if leads_up else [frame]
+        most = min(REORDER_FRAMES, int(self.limits.frame_mb * 1e6 / frame.samples.nbytes) + 1)
+        self.again = [*self.again[-most:], frame] if leads_up else [frame]
         if verdict == "repeat":
             raise Refusal("repeated_frame", f"sample {frame.first_sample} came again")
         return self.again if verdict == "restart" else []
