@@ -1,8 +1,9 @@
 """What frames cost the service, with the default window, so that every sample is scored.
 
-Machines a core: the CPU time that a process takes for 100 machines' binary frames of 7 x 1,000 in real time,
-through Mosquitto, scaled to a whole core. The run fails if a pass is damaged. The subscriber is paho and
-np.frombuffer. A start is timed to the `online` status, with a warm cache.
+Machines a core: the CPU time that a process takes for two passes of 100 machines, after a first pass, scaled
+to a whole core. Their binary frames of 7 x 1,000 come through Mosquitto in real time. The run fails if a pass
+is damaged, as it may be on a busy computer. The subscriber is paho and np.frombuffer. A start is timed to the
+`online` status, with a warm cache.
 """
 
 import json
@@ -17,14 +18,15 @@ import plant
 from edgewear_runtime import frames
 from timing import Row, fastest
 
-MACHINES, SECONDS = 100, 8.8
+MACHINES, PASS_S, SECONDS = 100, 4.4, 8.8
 LIBRARIES = "import numba, onnxruntime, paho.mqtt.client, pywt; numba.njit(lambda x: x + 1)(1)"
 
 
 def machines_a_core(bundle: Path, kind: str) -> float:
     with plant.serving(bundle, kind) as (url, process):
-        before = plant.cpu_s(process)
-        with plant.streaming(url, MACHINES, SECONDS) as gateway:
+        with plant.streaming(url, MACHINES, PASS_S + SECONDS) as gateway:
+            gateway.stdout.readline()
+            before = plant.cpu_s(process)
             gateway.wait()
         time.sleep(0.3)
         return MACHINES * SECONDS / (plant.cpu_s(process) - before)

@@ -51,6 +51,8 @@ def stream(url: str, machines: str, seconds: str) -> None:
                         max(start + (tick + index / len(mills)) * FRAME / RATE_HZ - time.monotonic(), 0)
                     )
             sent.wait_for_publish()
+            if tick + 1 == PASS_FRAMES:
+                print("every machine has ended a pass", flush=True)
 
 
 def cut(mill: rig.Mill, seconds: float, taken: Callable[[], object]) -> None:
