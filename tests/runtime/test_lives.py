@@ -325,6 +325,19 @@ def test_a_state_that_is_damaged_or_deleted_is_named_and_the_service_goes_on(
     )
 
 
+def test_estimates_go_on_coming_after_the_state_was_deleted(service, listener, mill, recordings, tmp_path):
+    with rig.running(service()) as serving:
+        for samples in recordings[:3]:
+            mill.cut(samples)
+        listener.passes(3)
+        settle(serving)
+        rig.wait_until(lambda: not serving.store.unsaved)
+        (tmp_path / "state/state.db").unlink()
+        listener.status(lambda status: "state.db vanished" in str(status["problems"]))
+        mill.cut(recordings[3])
+        assert listener.passes(4)[-1]["pass"] == 4
+
+
 def test_a_captured_list_may_be_saved_with_semicolons_and_take_any_condition(
     capturing, mill, recordings, tmp_path
 ):

@@ -59,4 +59,4 @@ class Outbox:
                 self.in_flight[sender.client.publish(topic, payload, 1, retain).mid] = (serial, topic, retain)
                 self.sent_until = serial
             if self.paused and len(self.in_flight) < sender.window:  # the rest need not be searched again
-                ((self.sent_until,),) = self.store.read("SELECT max(serial) FROM outbox")
+                self.sent_until = self.store.last_queued

@@ -20,7 +20,7 @@ TABLES = {
     "event_ids": "machine TEXT, id TEXT, digest BLOB, time REAL, answer BLOB, UNIQUE (machine, id)",
     "steps": "machine TEXT, tool TEXT, serial INTEGER, life INTEGER, estimate BLOB, step BLOB, sum INTEGER, "
     "PRIMARY KEY (machine, tool, serial)",
-    "outbox": "serial INTEGER PRIMARY KEY AUTOINCREMENT, topic TEXT, payload BLOB, retain INTEGER",
+    "outbox": "serial INTEGER PRIMARY KEY, topic TEXT, payload BLOB, retain INTEGER",
     "history": "machine TEXT, tool TEXT, life INTEGER, serial INTEGER, rank REAL, step BLOB, sum INTEGER, "
     "PRIMARY KEY (machine, tool, life, serial)",
     "lives": "machine TEXT, tool TEXT, life INTEGER, type TEXT, finished TEXT, summary BLOB, sum INTEGER, "
@@ -155,21 +155,21 @@ def problems(folder: Path) -> Iterator[str]:
         elif "vanished" in kept.name:
             what = "vanished while in use, and was written again. Nothing was lost"
         else:
-            what = "was missing at the start, so every tool is taken as first seen"
+            what = "was missing or empty at the start, so every tool is taken as first seen"
         yield f"{folder / NAME} {what}. To clear this message, move or delete {kept.name}"
 
 
 def is_missing(folder: Path) -> bool:
-    """The lock file of a folder that has had a state is not empty."""
-    lock = folder / "lock"
-    return lock.exists() and lock.stat().st_size > 0 and not (folder / NAME).exists()
+    """The lock file of a folder that has had a state is not empty. SQLite takes an empty state for new."""
+    had, has = (file.exists() and file.stat().st_size > 0 for file in (folder / "lock", folder / NAME))
+    return had and not has
 
 
 def check(folder: Path) -> None:
     """Raise InputError for anything wrong with a folder's state. Safe beside a running service."""
     path = folder / NAME
     if is_missing(folder):
-        raise InputError(f"{path}: is missing. Restore it from a backup, or the service will start afresh")
+        raise InputError(f"{path}: is missing or empty. Restore a backup, or the service starts afresh")
     if path.exists():
         try:
             with closing(reader(path)) as db:

@@ -30,6 +30,7 @@ class Store:
         self.unsaved: list[tuple[str, tuple]] = []
         self.failure: str | None = None
         self.retry_at, self.commits, self.choked = 0.0, 0, False
+        self.last_queued = 0  # the outbox's serials go on rising, also in a file that was written again
         missing = statefile.is_missing(folder)
         self._lock()
         try:
@@ -61,8 +62,9 @@ class Store:
         if not self.lock.tell():
             with suppress(OSError):
                 self.lock.write(b"This folder has a state.\n")
-        sql = "SELECT count(*), total(length(payload)) FROM outbox"
-        [(self.outbox_count, self.outbox_bytes)] = self.read(sql)
+        sql = "SELECT count(*), total(length(payload)), max(serial) FROM outbox"
+        [(self.outbox_count, self.outbox_bytes, last)] = self.read(sql)
+        self.last_queued = max(self.last_queued, last or 0)
         self.losses = int(self.fact("session", "losses") or 0)
 
     def _files(self) -> list[int] | None:
@@ -205,7 +207,8 @@ class Store:
 
     def enqueue(self, topic: str, payload: bytes, retain: bool) -> int:
         """Add to the outbox. Returns how many older messages were dropped to make room."""
-        self.write("INSERT INTO outbox (topic, payload, retain) VALUES (?, ?, ?)", topic, payload, retain)
+        self.last_queued += 1
+        self.write("INSERT INTO outbox VALUES (?, ?, ?, ?)", self.last_queued, topic, payload, retain)
         self.outbox_count, self.outbox_bytes = self.outbox_count + 1, self.outbox_bytes + len(payload)
         if self.outbox_bytes <= self.most_outbox_bytes:
             return 0

@@ -2,6 +2,7 @@
 
 import random
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -78,9 +79,10 @@ def test_a_file_deleted_while_in_use_loses_nothing(tmp_path, gone):
     assert steps(store) == STEPS and len(store.facts("latest")) == 2 and not store.losses
 
 
-def test_a_file_deleted_between_runs_is_named(tmp_path):
+@pytest.mark.parametrize("lose", [Path.unlink, lambda file: file.write_bytes(b"")])
+def test_a_file_deleted_or_emptied_between_runs_is_named(tmp_path, lose):
     filled(tmp_path).close()
-    (tmp_path / "state.db").unlink()
+    lose(tmp_path / "state.db")
     with pytest.raises(InputError, match="is missing"):
         statefile.check(tmp_path)
     Store(tmp_path).close()
