@@ -168,7 +168,7 @@ def test_routes(config):
     ("text", "words"),
     [
         ("bundel = 'x'", "bundel"),
-        ("[machines.m.passes]\ngate = 'x'", "machine m.*gate"),
+        ("[machines.m.passes]\ngate = 'x'", "machines.m.passes.gate"),
         ("[machines.m.passes]\nby = 'gate'", "channel"),
         ("[machines.'a/b']", "a/b"),
         ("[machines.'*']\nsamples.topic = 'daq'", "more than one machine"),
