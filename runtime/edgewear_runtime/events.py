@@ -22,7 +22,8 @@ ABOUT_A_LIFE = ("tool_replaced", "tool_retired", "wear_measured", "undo")
 Ending = Literal["worn", "broken", "scheduled"]
 Text = Annotated[str, Meta(min_length=1, max_length=256)]
 Sample = Annotated[int, Meta(ge=0, le=1 << 62)]
-Whole = Annotated[int, Meta(ge=0, le=100_000_000)]
+MOST_WHOLE = 100_000_000
+Whole = Annotated[int, Meta(ge=0, le=MOST_WHOLE)]
 
 
 class Event(msgspec.Struct, omit_defaults=True, rename={"number": "pass"}):
@@ -159,6 +160,8 @@ def _tidied(fields: Any) -> Any:
     for key in ("sample", "pass", "life"):
         if isinstance(fields.get(key), float) and fields[key].is_integer():
             fields[key] = int(fields[key])
+    if fields.get("type") in ("pass", "pass_start") and type(number := fields.get("pass")) is int:
+        fields["pass"] = min(max(number, 0), MOST_WHOLE)  # the number is then doubted, but the pass counts
     for key in ("conditions", "values"):
         if isinstance(given := fields.get(key), dict):
             fields[key] = {name: value for name, value in given.items() if value not in (None, "UNAVAILABLE")}

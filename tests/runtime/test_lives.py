@@ -227,6 +227,50 @@ def test_holes_cut_during_an_outage_leave_the_age_in_doubt(service, listener, si
         assert "age_in_doubt" not in listener.passes(6)[-1]["reasons"]
 
 
+@pytest.mark.parametrize("missed", [0, 10])
+def test_what_is_told_of_passes_that_a_capture_missed_is_not_put_on_earlier_ones(
+    missed, service, configure, mosquitto, listener, simulated, recordings, tmp_path
+):
+    mill = rig.Mill(listener.client, (*simulated.channels, "gate"), binary=True)
+    config = "[machines.mill]\npasses = {by = 'gate', channel = 'gate'}"
+
+    def capture():
+        return rig.running(Capture(configure(config, url=mosquitto.url, bundle=None), tmp_path / "out"))
+
+    def drill(*holes):
+        for hole in holes:
+            gated = np.vstack([recordings[hole], np.ones((1, recordings[hole].shape[1]), "f4")])
+            mill.frame(np.pad(gated, [(0, 0), (200, 200)])).wait_for_publish()
+
+    with rig.running(service(config)) as serving:
+        with capture() as first:
+            press(serving, "tool_replaced")
+            rig.wait_until(lambda: first.recorder.lists)
+            drill(0, 1, 2)
+            rig.wait_until(lambda: first.passes == 3)
+        drill(*range(3, 3 + missed))
+        listener.passes(3 + missed)
+        press(serving, "tool_replaced", ended="worn", wear_um=99, confirm=True)
+        settle(serving)
+        with capture() as second:
+            rig.wait_until(lambda: rows(tmp_path)[-1][-1] == "worn")
+            drill(0)
+            rig.wait_until(lambda: second.passes)
+    assert rows(tmp_path)[2] == (("life1", 3, "", "running") if missed else ("life1", 3, "99", "worn"))
+
+
+@pytest.mark.parametrize(("lost", "ended"), [(1, "worn"), (6, "running")])
+def test_a_life_whose_last_passes_were_not_recorded_is_not_listed_as_whole(
+    lost, ended, capturing, mill, recordings, tmp_path
+):
+    with capturing():
+        mill.event("tool_replaced")
+        for samples in (*recordings[:2], *[recordings[2] * np.nan] * lost):
+            mill.cut(samples)
+        mill.event("tool_replaced", ended="worn")
+    assert rows(tmp_path)[-1] == ("life1", 2, "", ended)
+
+
 def test_a_refused_event_that_is_sent_again_gets_the_same_refusal(service, mosquitto, mill):
     replies, event = [], Event("same", "undo", tool="default")
     with Broker(mosquitto.url).session(

@@ -69,7 +69,8 @@ class Capture:
             if isinstance(step, Refusal):
                 raise step
             if isinstance(step, Notice):
-                self.recorder.follow(machine, step)
+                station = self.intake.stations[machine]
+                self.recorder.follow(machine, step, station.outages, station.assembler.blind)
             else:
                 self.recorder.take(
                     machine, step, (self.config.machine(machine) or Machine()).passes.markers()

@@ -53,10 +53,10 @@ class Recorder:
         listed = self._revise(journal, revision)
         if isinstance(step, FoundPass):
             self._record(self._list(journal), revision.about.count, step, without)
-        elif not listed and step.event.type == "wear_measured":
+        elif step.event.type == "wear_measured" and (not listed or revision.about.count.unseen):
             raise Refusal("no_such_pass", f"that pass of tool {step.tool} was not recorded")
 
-    def follow(self, machine: str, notice: Notice) -> None:
+    def follow(self, machine: str, notice: Notice, outages: int, blind: bool) -> None:
         """Do as the service did with an event that it took, whether or not this process heard it too."""
         journal = self._journal(machine, str(notice.event.tool))
         withdrawal = journal.ledger().withdraw(notice.event.id)
@@ -66,7 +66,7 @@ class Recorder:
             self._revise(journal, withdrawal)
         if notice.accepted:
             with suppress(Refusal):  # it is about a time before this capture began
-                self._revise(journal, journal.ledger().follow(notice))
+                self._revise(journal, journal.ledger().follow(notice, outages, blind))
 
     def save(self) -> list[Path]:
         """Write the lists of the data sets that changed, and return their folders."""
@@ -109,7 +109,7 @@ class Recorder:
         listed.move(moves)
         for life in old_ends.keys() | new_ends.keys():
             if old_ends.get(life) != new_ends.get(life):
-                listed.end(life, new_ends.get(life, "running"))
+                listed.end(life, *new_ends.get(life, ("running", None)))
         journal.write(revision)
         standing = {moves.get(place, [place])[0]: wear_um for place, wear_um in old_labels.items()}
         return all([listed.label(*label) for label in new_labels.items() - standing.items()])  # noqa: C419
@@ -163,9 +163,8 @@ class Recorder:
             places = [pocket.replaced_at, *pocket.recent[len(pocket.recent) - min(cut, len(pocket.recent)) :]]
             for serial, at in enumerate(places, 1):  # not from 0, since what came before cannot be redone
                 passes = cut - len(places) + serial
-                count = Count(
-                    max(replaced + met_worn, 1), passes, replaced > 0, met_worn=met_worn or not replaced
-                )
+                life, first_met_worn = max(replaced + met_worn, 1), met_worn or not replaced
+                count = Count(life, passes, replaced > 0, numbered=passes > 0, met_worn=first_met_worn)
                 entry = Entry("pass" if passes else "replacement", "", at, order=serial, made=serial)
                 entry.serial, entry.count = serial, count
                 Journal(self.store, machine, tool, self.limits.redo_passes).put(entry)
@@ -184,16 +183,19 @@ def _place(count: Count) -> Place:
 
 
 def _labels(entries: list[Entry]) -> dict[Place, float | None]:
-    return {_place(e.count): e.wear_um for e in entries if e.cause == "measurement" and not e.undone_by}
+    """After an outage, the pass that was measured may be one that was never seen."""
+    standing = (e for e in entries if e.cause == "measurement" and not e.undone_by)
+    return {_place(e.count): e.wear_um for e in standing if not e.count.unseen}
 
 
-def _endings(before: Entry | None, entries: list[Entry]) -> dict[str, str]:
-    """Only `worn` says that a life was whole."""
-    return {
-        _place(old.count)[0]: entry.ended or "scheduled"
-        for old, entry in zip([before, *entries], entries, strict=False)
-        if old and old.count.life and entry.cause == "replacement" and not entry.undone_by
-    }
+def _endings(before: Entry | None, entries: list[Entry]) -> dict[str, tuple[str, int | None]]:
+    """How each life ended, and after which pass, if that is known."""
+    found = {}
+    for old, entry in zip([before, *entries], entries, strict=False):
+        if old and old.count.life and entry.cause == "replacement" and not entry.undone_by:
+            count = old.count.after_outages(entry.outages)
+            found[_place(count)[0]] = entry.ended or "scheduled", None if count.unseen else count.passes
+    return found
 
 
 def folder_name(name: str) -> str:

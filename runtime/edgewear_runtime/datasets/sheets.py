@@ -18,6 +18,7 @@ from edgewear.readers import ReadOptions
 from edgewear.readers.text.decoding import read_text
 from edgewear.readers.text.sheet import read_sheets
 from edgewear.signals.names import name_key, split_unit
+from edgewear_runtime.tools.count import SLIP
 
 Cells = dict[str, str]
 Place = tuple[str, int]  # a life's name, and a pass of it
@@ -80,8 +81,10 @@ class PassList:
             cells["wear_um"], self.written = "" if wear_um is None else f"{wear_um:g}", None
         return bool(cells)
 
-    def end(self, life: str, how: str) -> None:
-        self.ended[life], self.written = how, None
+    def end(self, life: str, how: str, last: int | None) -> None:
+        """`worn` says that a life's rows reach to its end, so it stands only if they do."""
+        reached = last is not None and any((life, last - short) in self.rows for short in range(SLIP + 1))
+        self.ended[life], self.written = "running" if how == "worn" and not reached else how, None
 
     def setting(self, key: str, value: object) -> None:
         if self.settings.get(key) != value:

@@ -49,6 +49,15 @@ class Assembler:
         state, piled_up = self.state, self.door.stream.history_bytes > self.look_at_bytes
         return bool(piled_up or self.changed or state.waiting or state.held or self.detector.active)
 
+    @property
+    def blind(self) -> bool:
+        return not self.listening and self._can_miss_passes
+
+    @property
+    def _can_miss_passes(self) -> bool:
+        """Whether passes cut in an outage leave no events that wait."""
+        return self.detector.finds_passes or "cutting" in self.state.values or not self.events_kept
+
     def progress(self) -> Progress:
         self.state.stream, self.changed = self.stream.name, False
         self.state.newest = self.stream.newest if self.stream.started else None
@@ -69,10 +78,6 @@ class Assembler:
         self.state.held.append(Mark(event, event.sample or 0, since=now))
         self.changed = True
         self._admit(now)
-
-    def miss(self) -> None:
-        """Passes may have gone by unseen."""
-        self.state.unseen.count, self.changed = self.state.unseen.count + 1, True
 
     def away(self, events_kept: bool = True) -> None:
         """The service was not listening, so the next gap in the samples is not the gateway's doing."""
@@ -154,8 +159,8 @@ class Assembler:
         self._abandon(reason)
 
     def _unseen(self, length: float, frame: Frame) -> None:
-        """Samples were missed before this frame. That matters where passes leave no events that wait."""
-        if self.detector.finds_passes or "cutting" in self.state.values or not self.events_kept:
+        """Samples were missed before this frame."""
+        if self._can_miss_passes:
             self.state.unseen.gap(length, frame.samples.shape[1], self.listening, frame.first_sample)
             self.changed = True
 
@@ -280,7 +285,7 @@ class Assembler:
         # One whose time ran out applies now, not at a sample that may never come.
         sample = min(mark.sample, max(self.stream.newest, state.last_start + 1))
         outages = state.unseen.count - (sample < state.unseen.until)
-        self.steps.append(ToolEvent(tool, (state.restarts, sample), event, outages))
+        self.steps.append(ToolEvent(tool, (state.restarts, sample), event, outages, self.blind))
 
     def _keep_within_limits(self, now: float) -> None:
         state, stream, limits = self.state, self.door.stream, self.limits

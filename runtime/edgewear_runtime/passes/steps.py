@@ -71,6 +71,7 @@ class ToolEvent:
     at: Position
     event: Event
     outages: int = 0  # as in FoundPass
+    blind: bool = False  # told after a time away, before any sample: perhaps within an outage
 
 
 class OpenPass(msgspec.Struct):

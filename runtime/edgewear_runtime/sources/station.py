@@ -83,6 +83,10 @@ class Station:
         return bool(self.assembler.has_news or self.found or self.notices or self.controller.pressing)
 
     @property
+    def outages(self) -> int:
+        return self.assembler.state.unseen.count + self.controller.uses.outages
+
+    @property
     def problem(self) -> str | None:
         uses = self.controller.uses
         if channel := self.assembler.detector.missing:

@@ -72,7 +72,7 @@ class History:
             self._put(machine, tool, entry, _rank(earlier, entry, later))
         for last, entry in pairwise(entries):
             if last and entry and entry.cause in ("replacement", "retirement") and not last.count.retired:
-                self._finish(machine, tool, last, entry.ended if entry.cause == "replacement" else "retired")
+                self._finish(machine, tool, last, entry)
         self.quota.make_room()
 
     def _setup(self, machine: str, tool: str) -> Setup:
@@ -128,16 +128,19 @@ class History:
         self.store.write("INSERT OR REPLACE INTO history VALUES (?, ?, ?, ?, ?, ?, ?)", *row)
         self.quota.add(len(step))
 
-    def _finish(self, machine: str, tool: str, last: Entry, ended: str | None) -> None:
-        key = (machine, tool, last.count.life)
+    def _finish(self, machine: str, tool: str, last: Entry, end: Entry) -> None:
+        ended, count = (
+            end.ended if end.cause == "replacement" else "retired",
+            last.count.after_outages(end.outages),
+        )
+        key = (machine, tool, count.life)
         newest = f"SELECT max(serial) FROM history WHERE {ONE_LIFE} AND rank > 0"
         sql = f"SELECT 0, step, sum FROM history WHERE {ONE_LIFE} AND (rank = 0 OR serial = ({newest}))"
         steps = [decode_step(row) for _, row in self.store.read_summed(f"{sql} ORDER BY serial", *key, *key)]
         if life := summary(*key, steps, ended):
+            life.exact &= count.exact
             lesson = (
-                finished(decode_life(last.state), ended)
-                if ended != "retired" and not last.count.off
-                else None
+                finished(decode_life(last.state), ended) if ended != "retired" and not count.off else None
             )
             packed, name = msgspec.msgpack.encode((life, lesson)), self._setup(machine, tool).type
             row = (*key, name, life.finished, packed, zlib.crc32(packed))

@@ -19,9 +19,10 @@ from edgewear.sensing import Cut
 from edgewear_runtime.errors import Refusal
 from edgewear_runtime.events import Ending, Event, Notice
 from edgewear_runtime.passes.steps import FoundPass, Position, ToolEvent
-from edgewear_runtime.tools.count import LEAP, SLIP, Count
+from edgewear_runtime.tools.count import LEAP, Count
 
 Kind = Literal["pass", "replacement", "measurement", "retirement"]
+WITHIN_OUTAGE = (-1, -1)  # unlike those before and after it, so passes may be missing on either side
 
 
 class Entry(msgspec.Struct, omit_defaults=True):
@@ -31,6 +32,7 @@ class Entry(msgspec.Struct, omit_defaults=True):
     time: str = ""  # only ever shown: `order` says what came first
     timed: bool = False  # its event named a sample, so a pass announced later can still go before it
     outages: tuple[int, int] = (0, 0)
+    blind: bool = False  # it was told after a time away, and the next pass shows whether that was an outage
     said: int | None = None  # a pass's number, as the machine gave it
     recorded: bool = False  # or a data set, which is not doubted
     head_start: int = 0  # passes that a replacement's new tool cut before any was seen
@@ -94,14 +96,18 @@ class Ledger:
             entry.said, entry.recorded = event.number, step.recorded
         else:
             entry.timed, entry.wear_um, entry.ended = event.sample is not None, event.wear_um, event.ended
+            entry.blind = step.blind
         return entry
 
     def _pass(self, new: Entry) -> Revision:
         if self.last and self.last.timed and self.last.at > new.at:
             with suppress(Refusal):
                 return self._insert(*self._split(lambda e: not e.timed or e.at <= new.at), new)
-        if new.said is not None and new.said - self.count.offset < self.count.passes - SLIP:
-            # The number has fallen back. If it fits an earlier count, those since then were wrong.
+        if self.last and self.last.blind and self.last.outages != new.outages:
+            before, later = self._split(lambda e: not e.blind)
+            return _revised(before, later, [*(replace(e, outages=WITHIN_OUTAGE) for e in later), new], new)
+        if new.said is not None and self.count.is_contradicted(new.said):
+            # If the number fits an earlier count, those since then were wrong.
             since: list[Entry] = []
             for entry in islice(takewhile(lambda e: e.count.life == self.count.life, self.backwards()), LEAP):
                 if entry.count.passes + _passes(since) + 1 == new.said - entry.count.offset:
@@ -201,10 +207,10 @@ class Ledger:
         kept = [replace(e, undone_by=None) if e.undone_by == event_id else e for e in later]
         return _revised(before, later, [e for e in kept if e.cause == "pass" or e.id != event_id], marked[0])
 
-    def follow(self, notice: Notice) -> Revision:
-        """Do as the other ledger did."""
-        event, outages = notice.event, self.count.outages[0]
-        step = ToolEvent(self.tool, self.last.at if self.last else (0, 0), event, outages)
+    def follow(self, notice: Notice, outages: int, blind: bool) -> Revision:
+        """Do as the other ledger did. The last two are as in a ToolEvent."""
+        event = notice.event
+        step = ToolEvent(self.tool, self.last.at if self.last else (0, 0), event, outages, blind)
         if event.type == "undo" and (found := [entry for entry in self.told() if entry.id == event.target]):
             return self._marked(found, event.id)  # even if a later undo, heard first, has taken it already
         if event.type not in ("tool_replaced", "wear_measured"):
@@ -239,7 +245,7 @@ class Ledger:
 
     def _insert(self, before: Entry | None, later: list[Entry], new: Entry) -> Revision:
         if later:  # it belongs to the time of its place
-            new.outages = before.count.outages if before else later[0].outages
+            new.outages, new.blind = before.count.outages if before else later[0].outages, False
         added = [new]
         if new.cause == "replacement" and new.wear_um is not None and before:  # of the tool that came out
             added.insert(0, replace(new, cause="measurement", ended=None, head_start=0))

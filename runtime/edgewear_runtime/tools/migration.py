@@ -39,10 +39,9 @@ def migrate(store: Store, history: History) -> None:
         for entry in entries:
             estimate, cut = entry.estimate or Estimate(), entry.cut or Cut(None)
             entry.said, entry.made = cut.number, len(entries)
-            entry.count = _count(estimate)
             # Until now the count was the greater of the two, so later numbers are taken to go on from it.
             offset = min(cut.number - estimate.number, 0) if cut.number is not None else 0
-            entry.count = msgspec.structs.replace(entry.count, said=cut.number, offset=offset)
+            entry.count = msgspec.structs.replace(_count(estimate), said=cut.number, offset=offset)
         _remember(store, history, machine, tool, list(map(copy, entries)))
         for entry in entries:
             Journal(store, machine, tool, len(rows)).put(entry)
@@ -91,4 +90,5 @@ def _remember(store: Store, history: History, machine: str, tool: str, entries: 
 
 
 def _count(estimate: Estimate) -> Count:
-    return Count(estimate.life, estimate.number, "age_unknown" not in estimate.reasons)
+    known = "age_unknown" not in estimate.reasons
+    return Count(estimate.life, estimate.number, known, numbered=estimate.number > 0)
