@@ -54,7 +54,7 @@ def growing(folder: Path) -> Iterator[Row]:
         floors = [stack.enter_context(shop(state)) for state in states.values()]
         for floor, lives in zip(floors, states, strict=True):
             fill(floor, lives)
-        large, small = map(min, zip(*([pass_us(floor) for floor in floors] for _ in range(3)), strict=True))
+        large, small = map(min, zip(*([pass_us(floor) for floor in floors] for _ in range(10)), strict=True))
     yield Row("A pass, with 1,000 lives in the history", "With 100", large, small, "us", "1")
     for name, flags in (("--report", ["--report", folder / "h.html"]), ("-o", ["-o", "sets"])):
         large, small = (

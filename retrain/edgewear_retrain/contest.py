@@ -12,6 +12,7 @@ from edgewear.bundle import Bundle
 from edgewear.dataset.lives import Dataset, Life, Pass
 from edgewear.dataset.observing import ObservedLife
 from edgewear.errors import InputError
+from edgewear.estimator import Estimator
 from edgewear.estimator.load.adviser import Adviser, finished
 from edgewear.estimator.load.levels import values_of
 from edgewear.predict import follow
@@ -32,6 +33,7 @@ CHANCE = 0.025  # that shuffled measurements would be followed as well
 CLOSE = 0.12  # of the mean wear. Where all tools come out so alike, there is no difference to follow
 
 Said = dict[int, np.ndarray]  # by life: wear, or passes left, after each pass
+Trials = dict[int, tuple[Estimator, ObservedLife]]
 
 
 @dataclass(frozen=True)
@@ -59,14 +61,12 @@ def _contest(case: Case) -> Result:
         errors = [np.nanmean(np.abs(said[index] - truth[index])) for index in tested]
         return float(np.average(errors, weights=[np.isfinite(truth[index]).sum() ** 0.5 for index in tested]))
 
-    unaided, as_served = _held_out(task, lives, folds)
-    if case.served:
-        own, rivals = error(as_served), {"the bundle in service": error(case.served)}
+    unaided = _follow(trials := _held_out(task, lives, folds))
+    if case.served:  # which was told each measurement as it came
+        own, rivals = error(_follow(trials, 1)), {"the bundle in service": error(case.served)}
     else:
-        own, rivals = (
-            error(unaided),
-            {"counting passes": error(_held_out(*_task(case, "pass-count"), folds)[0])},
-        )
+        counting = _follow(_held_out(*_task(case, "pass-count"), folds))
+        own, rivals = error(unaided), {"counting passes": error(counting)}
         if case.to_failure:
             rivals["the load"] = error(dict(_by_load(case, folds)))
     rival, unit = min(rivals, key=rivals.__getitem__), "passes" if case.to_failure else "um"
@@ -157,20 +157,21 @@ def _usual(truth: Said, without: int) -> np.ndarray:
     return np.nanmedian(np.concatenate([known for index, known in truth.items() if index != without]))
 
 
-def _held_out(task: Task, lives: list[ObservedLife], folds: list[list[int]]) -> tuple[Said, Said]:
-    """What models that never saw them say of these lives: unaided, and told each measurement as it came."""
-    said: tuple[Said, Said] = ({}, {})
+def _held_out(task: Task, lives: list[ObservedLife], folds: list[list[int]]) -> Trials:
+    """Each tested life, with an estimator that never saw it."""
+    trials = {}
     for fold in folds:
         model = fit(task, [life for index, life in enumerate(lives) if index not in fold], promise=False)
         rows = [task.sensing.channels.index(name) for name in model.spec.sensing.channels]
-        for index in fold:
-            life = keep_channels(lives[index], rows)
-            for found, measure_every in zip(said, (None, 1), strict=True):
-                estimates = follow(model.estimator(), life, measure_every)
-                values = [
-                    each.passes_left if model.spec.run_to_failure else each.wear_um for each in estimates
-                ]
-                found[index] = np.array(values, np.float64)
+        trials |= {index: (model.estimator(), keep_channels(lives[index], rows)) for index in fold}
+    return trials
+
+
+def _follow(trials: Trials, measure_every: int | None = None) -> Said:
+    said = {}
+    for index, (estimator, life) in trials.items():
+        key = "passes_left" if estimator.spec.run_to_failure else "wear_um"
+        said[index] = np.array([getattr(e, key) for e in follow(estimator, life, measure_every)], np.float64)
     return said
 
 
