@@ -31,6 +31,10 @@ MARGIN = 0.97  # of the rival's error: a smaller gain is not worth a change
 SKILL = 0.8  # of the error of one figure for every pass
 CHANCE = 0.025  # that shuffled measurements would be followed as well
 CLOSE = 0.12  # of the mean wear. Where all tools come out so alike, there is no difference to follow
+UNCALIBRATED = (
+    " Its error at other ages is unknown, so its estimates will be `degraded`: measure two tools early in"
+    " their lives and in the middle too."
+)
 
 Said = dict[int, np.ndarray]  # by life: wear, or passes left, after each pass
 Trials = dict[int, tuple[Estimator, ObservedLife]]
@@ -99,15 +103,19 @@ def _contest(case: Case) -> Result:
     model = fit(task, lives)
     levels = case.levels if case.levels and case.levels.channel in model.spec.sensing.channels else None
     provenance = model.spec.provenance | {"dataset": "history", "type": case.type}
-    model = replace(model, spec=msgspec.structs.replace(model.spec, levels=levels, provenance=provenance))
+    promise = model.spec.promise
+    if uncalibrated := promise.mae_um is None and not case.to_failure:
+        # With nothing promised, the scorecard could never call for retraining.
+        promise = msgspec.structs.replace(promise, mae_um=error(unaided))
+    spec = msgspec.structs.replace(model.spec, levels=levels, provenance=provenance, promise=promise)
+    model = replace(model, spec=spec)
     try:
         bundle, form = export(model, int8=True), "INT8"
     except InputError:
         bundle, form = export(model), "FP32, since INT8 would move its estimates"
-    limit = f", with a limit of {model.spec.limit_um:g} um" if model.spec.limit_um else ""
-    return Result(
-        concluding(f"It is {bundle.id}, in {form}{limit}.", outcome="winner", model=bundle.id), bundle
-    )
+    limit = f", with a limit of {spec.limit_um:g} um" if spec.limit_um else ""
+    words = f"It is {bundle.id}, in {form}{limit}."
+    return Result(concluding(words + UNCALIBRATED * uncalibrated, outcome="winner", model=bundle.id), bundle)
 
 
 def _task(case: Case, name: str) -> tuple[Task, list[ObservedLife]]:

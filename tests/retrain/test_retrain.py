@@ -138,22 +138,23 @@ def test_a_shuffle_that_beats_counting_by_luck_promotes_nothing(tmp_path):
     assert ruling.error < ruling.rival_error and ruling.outcome == "loser" and "chance" in ruling.reason
 
 
-def test_after_a_lasting_change_of_gain_retraining_clears_the_call_for_it(tmp_path):
-    gather(tmp_path, range(6), measure_every=5)
+@pytest.mark.parametrize("every", [5, 99])
+def test_after_a_lasting_change_of_gain_retraining_clears_the_call_for_it(tmp_path, every):
+    gather(tmp_path, range(6), every)
     [first] = retrain([tmp_path])
-    drifted = gather(tmp_path, [10], measure_every=5, gain=1.6)
+    drifted = gather(tmp_path, [10], every, gain=1.6)
     assert "one more life" in retrain([tmp_path])[0].reason
-    drifted += gather(tmp_path, range(11, 15), measure_every=5, gain=1.6)
+    drifted += gather(tmp_path, range(11, 18), every, gain=1.6)
     assert "retrain_needed" in drifted[-1][-1].reasons
     [second] = retrain([tmp_path])
     assert (second.outcome, second.rival) == ("promoted", "the bundle in service")
-    healed = gather(tmp_path, range(20, 25), measure_every=5, gain=1.6)
+    healed = gather(tmp_path, range(20, 25), every, gain=1.6)
     assert {e.model for life in healed for e in life} == {second.model} != {first.model}
     assert not [e for life in healed for e in life if "retrain_needed" in e.reasons]
     assert healed[0][0].limit_um == drifted[0][0].limit_um
     assert (
         np.mean(list(map(error, healed, range(20, 25))))
-        < np.mean(list(map(error, drifted, range(10, 15)))) / 2
+        < np.mean(list(map(error, drifted, range(10, 18)))) / 2
     )
 
 
