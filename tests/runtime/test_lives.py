@@ -1,6 +1,7 @@
 """Tool lives as the service, its buttons, a capture beside it and `predict` see them, through Mosquitto."""
 
 import csv
+import errno
 import itertools
 import json
 import random
@@ -259,7 +260,7 @@ def test_what_is_told_of_passes_that_a_capture_missed_is_not_put_on_earlier_ones
     assert rows(tmp_path)[2] == (("life1", 3, "", "running") if missed else ("life1", 3, "99", "worn"))
 
 
-@pytest.mark.parametrize(("lost", "ended"), [(1, "worn"), (6, "running")])
+@pytest.mark.parametrize(("lost", "ended"), [(1, "worn"), (2, "running")])
 def test_a_life_whose_last_passes_were_not_recorded_is_not_listed_as_whole(
     lost, ended, capturing, mill, recordings, tmp_path
 ):
@@ -269,6 +270,39 @@ def test_a_life_whose_last_passes_were_not_recorded_is_not_listed_as_whole(
             mill.cut(samples)
         mill.event("tool_replaced", ended="worn")
     assert rows(tmp_path)[-1] == ("life1", 2, "", ended)
+
+
+def test_a_capture_that_lost_its_state_writes_over_no_listed_life(capturing, mill, recordings, tmp_path):
+    with capturing():
+        for ended in (None, "worn"):
+            mill.event("tool_replaced", ended=ended)
+            mill.cut(recordings[0])
+            mill.event("wear_measured", wear_um=40)
+    before = rows(tmp_path)
+    shutil.rmtree(tmp_path / "out/.state")
+    with capturing():
+        mill.cut(recordings[1])
+        mill.event("tool_replaced", ended="broken")
+        mill.cut(recordings[0])
+    assert rows(tmp_path) == [*before, ("life4", 1, "", "running")]
+    assert rows(tmp_path, "unknown-age.csv") == [("life3", 1, "", "broken")]
+
+
+def test_a_capture_counts_on_through_a_full_disk(capturing, mill, recordings, tmp_path, monkeypatch):
+    def no_room(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with capturing() as capture:
+        mill.event("tool_replaced")
+        mill.cut(recordings[0])
+        rig.wait_until(lambda: (tmp_path / "out/mill/default/passes.csv").exists())
+        with monkeypatch.context() as full:
+            full.setattr("os.fsync", no_room)
+            mill.event("wear_measured", wear_um=40)
+            mill.cut(recordings[1])
+            rig.wait_until(lambda: capture.answers.refused["quota"])
+        mill.cut(recordings[2])
+    assert rows(tmp_path) == [("life1", 1, "40", ""), ("life1", 3, "", "running")]
 
 
 def test_a_refused_event_that_is_sent_again_gets_the_same_refusal(service, mosquitto, mill):

@@ -4,6 +4,7 @@ import logging
 from contextlib import closing
 from pathlib import Path
 
+from edgewear.errors import InputError
 from edgewear_runtime.config import Config, Machine
 from edgewear_runtime.datasets.recorder import Recorder
 from edgewear_runtime.errors import Refusal
@@ -35,7 +36,7 @@ class Capture:
 
     def run(self, passes: int | None = None) -> list[Path]:
         """Record until `stop`, or until this many passes are recorded. Returns the data sets that grew."""
-        folders: set[Path] = set()
+        folders, trouble = set[Path](), ""
         with closing(self.store):
             self.outbox.commit()
             self.intake.start()
@@ -43,13 +44,19 @@ class Capture:
                 while self.running and (passes is None or self.passes < passes):
                     for arrival in self.intake.arrivals():
                         self.answers.give(arrival.machine, arrival.event, self._record(arrival))
-                    folders.update(self.recorder.save())
+                    try:
+                        folders.update(self.recorder.save())
+                    except InputError as error:  # as on a full disk; the broker keeps the events meanwhile
+                        if trouble != (trouble := str(error)):
+                            log.warning("%s. It will be tried again", trouble)
+                        continue
                     self.intake.save()
                     if self.outbox.commit():
                         self.intake.acknowledge()
                         self.store.checkpoint()
             finally:
                 self.intake.stop()
+            folders.update(self.recorder.save())
             self.intake.save(everything=True)
             self.store.commit()
         return sorted(folders)

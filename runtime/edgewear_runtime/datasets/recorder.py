@@ -12,6 +12,7 @@ from urllib.parse import quote
 import msgspec
 import numpy as np
 
+from edgewear.errors import InputError
 from edgewear.estimator.quality import in_words
 from edgewear.output.files import replacing
 from edgewear.sensing import FEWEST_SAMPLES
@@ -69,22 +70,38 @@ class Recorder:
                 self._revise(journal, journal.ledger().follow(notice, outages, blind))
 
     def save(self) -> list[Path]:
-        """Write the lists of the data sets that changed, and return their folders."""
-        changed, self.changed, self.unlisted = self.changed, set(), []
-        for listed in changed:
+        """Write the lists of the data sets that changed, and return their folders. May be tried again."""
+        for listed in self.changed:
             listed.save()
+        changed, self.changed, self.unlisted = self.changed, set(), []
         return [listed.folder for listed in changed if listed.rows]
 
     def _journal(self, machine: str, tool: str) -> Journal:
         most = self.limits.tools
         if (machine, tool) not in self.lists and Counter(name for name, _ in self.lists)[machine] >= most:
             raise Refusal("too_many_tools", f"the machine has {most} tools already")
-        return Journal(self.store, machine, tool, self.limits.redo_passes)
+        journal = Journal(self.store, machine, tool, self.limits.redo_passes)
+        if not self.lists.get((machine, tool)) and self._folder(journal).exists():
+            self._go_on_from_the_list(journal)
+        return journal
+
+    def _go_on_from_the_list(self, journal: Journal) -> None:
+        """A ledger that was lost or damaged must not give out the names of listed lives again."""
+        last, losses = journal.ledger().last, self.store.losses
+        if (not last or last.outages[1] < losses) and (life := self._list(journal).last_life()) >= 0:
+            count = Count(max(life, 1), outages=(0, losses), met_worn=not life, retired=True)
+            entry = Entry("retirement", "", (0, 0), outages=count.outages, count=count)
+            # The gap before its serial keeps corrections from reaching past it.
+            entry.serial, entry.made = (last.serial + 2, last.made) if last else (1, 0)
+            journal.put(entry)
+
+    def _folder(self, journal: Journal) -> Path:
+        return self.folder / folder_name(journal.machine) / folder_name(journal.tool)
 
     def _list(self, journal: Journal) -> PassList:
         listed = self.lists.get(key := (journal.machine, journal.tool))
         if not listed or not (listed in self.changed or listed.is_current()):
-            listed = self.lists[key] = PassList(self.folder.joinpath(*map(folder_name, key)))
+            listed = self.lists[key] = PassList(self._folder(journal))
         self.changed.add(listed)
         return listed
 
@@ -137,14 +154,10 @@ class Recorder:
 
         life, number = place = _place(count)
         file = f"recordings/{life.removeprefix('life')}-{number:05}-{uuid.uuid4().hex[:6]}.npy"
-        (listed.folder / file).parent.mkdir(parents=True, exist_ok=True)
-        with replacing(listed.folder / file) as scratch, scratch.open("wb") as stream:
-            header = {"descr": "<f4", "fortran_order": False, "shape": (length, len(rows))}
-            np.lib.format.write_array_header_1_0(stream, header)
-            for piece in step.window.pieces() if spooled else [step.window]:
-                if not np.isfinite(samples := piece.T.take(rows, axis=1)).all():
-                    raise Refusal("damaged_pass", f"tool {step.tool}: {in_words('not_finite')}")
-                stream.write(samples.data)
+        try:
+            _write_samples(listed.folder / file, step, rows, length)
+        except (InputError, OSError) as error:
+            raise Refusal("quota", f"the pass is counted but not recorded: {error}") from error
         self.room -= size
         self.unlisted.append(listed.folder / file)
         listed.setting("channels", channels)
@@ -177,6 +190,17 @@ class CountsOfVersion1(msgspec.Struct):
     replaced_at: Position = (-1, 0)
 
 
+def _write_samples(path: Path, step: FoundPass, rows: list[int], length: int) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as scratch, scratch.open("wb") as stream:
+        header = {"descr": "<f4", "fortran_order": False, "shape": (length, len(rows))}
+        np.lib.format.write_array_header_1_0(stream, header)
+        for piece in step.window.pieces() if isinstance(step.window, Spool) else [step.window]:
+            if not np.isfinite(samples := piece.T.take(rows, axis=1)).all():
+                raise Refusal("damaged_pass", f"tool {step.tool}: {in_words('not_finite')}")
+            stream.write(samples.data)
+
+
 def _place(count: Count) -> Place:
     """The tool that was already cutting is life0."""
     return f"life{count.life - count.met_worn}", count.passes
@@ -192,7 +216,7 @@ def _endings(before: Entry | None, entries: list[Entry]) -> dict[str, tuple[str,
     """How each life ended, and after which pass, if that is known."""
     found = {}
     for old, entry in zip([before, *entries], entries, strict=False):
-        if old and old.count.life and entry.cause == "replacement" and not entry.undone_by:
+        if old and not old.count.retired and entry.cause == "replacement" and not entry.undone_by:
             count = old.count.after_outages(entry.outages)
             found[_place(count)[0]] = entry.ended or "scheduled", None if count.unseen else count.passes
     return found

@@ -18,7 +18,6 @@ from edgewear.readers import ReadOptions
 from edgewear.readers.text.decoding import read_text
 from edgewear.readers.text.sheet import read_sheets
 from edgewear.signals.names import name_key, split_unit
-from edgewear_runtime.tools.count import SLIP
 
 Cells = dict[str, str]
 Place = tuple[str, int]  # a life's name, and a pass of it
@@ -51,6 +50,10 @@ class PassList:
     def is_current(self) -> bool:
         return self.stamps == self._stamps()
 
+    def last_life(self) -> int:
+        """The greatest N of those named lifeN, or -1."""
+        return max((_rank(life) for life, _ in self.rows), default=-1)
+
     def add(self, place: Place, sure: bool, cells: Cells, conditions: dict[str, Any]) -> None:
         shape = (len(self.columns), sure, place[0], place in self.rows)
         listed = self.settings.setdefault("conditions", [])
@@ -82,8 +85,8 @@ class PassList:
         return bool(cells)
 
     def end(self, life: str, how: str, last: int | None) -> None:
-        """`worn` says that a life's rows reach to its end, so it stands only if they do."""
-        reached = last is not None and any((life, last - short) in self.rows for short in range(SLIP + 1))
+        """`worn` says that a life's rows reach to its end, so it stands only if they do, or all but."""
+        reached = last is not None and ((life, last) in self.rows or (life, last - 1) in self.rows)
         self.ended[life], self.written = "running" if how == "worn" and not reached else how, None
 
     def setting(self, key: str, value: object) -> None:
@@ -91,9 +94,11 @@ class PassList:
             self.settings[key], self.written = value, None
 
     def save(self) -> None:
-        if self.written and self.added:
-            self._append(self.written)
-        elif self.rows and not self.written:
+        if (last := self.written) and self.added:
+            self.written = None  # should that fail, the whole list is written
+            with suppress(OSError):
+                self._append(last)
+        if self.rows and not self.written:
             self._write()
         self.stamps, self.added = self._stamps(), []
 

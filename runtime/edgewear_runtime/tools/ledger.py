@@ -22,7 +22,7 @@ from edgewear_runtime.passes.steps import FoundPass, Position, ToolEvent
 from edgewear_runtime.tools.count import LEAP, Count
 
 Kind = Literal["pass", "replacement", "measurement", "retirement"]
-WITHIN_OUTAGE = (-1, -1)  # unlike those before and after it, so passes may be missing on either side
+WITHIN_OUTAGE = -1  # a count of outages unlike any other, so passes may be missing on both sides
 
 
 class Entry(msgspec.Struct, omit_defaults=True):
@@ -105,7 +105,8 @@ class Ledger:
                 return self._insert(*self._split(lambda e: not e.timed or e.at <= new.at), new)
         if self.last and self.last.blind and self.last.outages != new.outages:
             before, later = self._split(lambda e: not e.blind)
-            return _revised(before, later, [*(replace(e, outages=WITHIN_OUTAGE) for e in later), new], new)
+            within = (replace(e, outages=(WITHIN_OUTAGE, self.losses)) for e in later)
+            return _revised(before, later, [*within, new], new)
         if new.said is not None and self.count.is_contradicted(new.said):
             # If the number fits an earlier count, those since then were wrong.
             since: list[Entry] = []
