@@ -17,7 +17,7 @@ _DITTO = ("", '"', "''", "〃", "-", "ditto", "dito")  # the tool of the row abo
 
 
 @dataclass
-class Block:
+class ToolRows:
     """Rows of one tool. Its name may stand above them, or beside any one of them as in a merged cell."""
 
     tool: str = ""
@@ -47,15 +47,15 @@ def owners(sheet: Sheet, tools: list[str], path: Path, has_blocks: bool) -> list
     names = _names(sheet, tools, has_blocks) if column is None else _in_column(sheet, column)
     above = sorted(names)[::-1]
     is_filled_down = column is not None and bool(above and sheet.rows and above[-1][0] <= sheet.rows[0].line)
-    blocks, last = [Block()], -1
+    blocks, last = [ToolRows()], -1
     for row in sheet.rows:
         name = ""
         while above and above[-1][0] <= row.line:
             line, name = above.pop()
-            blocks += [Block()] * (line < row.line)
+            blocks += [ToolRows()] * (line < row.line)
         at = int(row.cells[number]) if number is not None and row.cells[number].isdecimal() else last + 1
         if (at <= last and not is_filled_down) or (name and blocks[-1].tool not in ("", name)):
-            blocks.append(Block())
+            blocks.append(ToolRows())
         blocks[-1].tool = blocks[-1].tool or name
         blocks[-1].rows.append(row)
         last = at

@@ -43,11 +43,11 @@ class Trial:
         return next((estimate.number for estimate in self.estimates if estimate.state == "replace"), None)
 
     @property
-    def call(self) -> "Call":
-        return Call(self.called, self.due, fails=self.estimates[0].limit_um is None)
+    def call(self) -> "ReplaceCall":
+        return ReplaceCall(self.called, self.due, fails=self.estimates[0].limit_um is None)
 
 
-class Call(NamedTuple):
+class ReplaceCall(NamedTuple):
     """When a tool was told to go, and when it had to."""
 
     called: float | None
@@ -158,7 +158,7 @@ def _pooled(trials: list[Trial]) -> Scores:
     )
 
 
-def score_calls(calls: list[Call]) -> Scores:
+def score_calls(calls: list[ReplaceCall]) -> Scores:
     counted = [call for call in calls if call.counts]
     return Scores(
         late_share=mean(np.array([call.late for call in counted], float)),

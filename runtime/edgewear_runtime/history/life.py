@@ -15,7 +15,7 @@ EARLY = 0.8  # a tool that came out with less of its life used came out early
 Timing = Literal["early", "on time", "late"]
 
 
-class Advice(msgspec.Struct, frozen=True, array_like=True):
+class Advised(msgspec.Struct, frozen=True, array_like=True):
     """The part of an estimate that is kept."""
 
     state: str = "unknown"
@@ -31,7 +31,7 @@ class Advice(msgspec.Struct, frozen=True, array_like=True):
     simulated: bool = False
 
     @classmethod
-    def of(cls, estimate: Estimate) -> "Advice":
+    def of(cls, estimate: Estimate) -> "Advised":
         return cls(*[getattr(estimate, key) for key in cls.__struct_fields__])
 
 
@@ -40,7 +40,7 @@ class Step(msgspec.Struct, frozen=True, array_like=True):
     number: int  # the passes cut so far
     exact: bool  # that is known to be the tool's age
     time: str
-    advice: Advice
+    advice: Advised
     wear_um: float | None = None  # of a measurement
     cut: Cut | None = None
     sensing_id: str = ""  # how its observation was measured

@@ -26,7 +26,7 @@ MOST_FILTERS = 8
 GAPS_S = (1.1, 1.1, 2.0, 4.0)
 
 
-class Pace:
+class Backoff:
     """Keeps one client's attempts to connect apart, and further so while they fail."""
 
     tried_at, failures = -math.inf, 0

@@ -10,7 +10,7 @@ from typing import Any
 
 from paho.mqtt.client import Client, MQTTMessage
 
-from edgewear_runtime.mqtt.broker import KEEPALIVE_S, Broker, Pace, Subscriber, batches
+from edgewear_runtime.mqtt.broker import KEEPALIVE_S, Backoff, Broker, Subscriber, batches
 from edgewear_runtime.mqtt.publisher import Publisher, Sender
 from edgewear_runtime.mqtt.receiver import Receiver
 
@@ -48,7 +48,7 @@ class Link:
         self.receipts: deque[Receipt] = deque()
         self.thread: threading.Thread | None = None
         self.client = client = broker.client(client_id, Receiver, clean_session=False, manual_ack=True)
-        self.subscriber, self.retry_at, self.pace = Subscriber(client, self._subscribed), 0.0, Pace()
+        self.subscriber, self.retry_at, self.pace = Subscriber(client, self._subscribed), 0.0, Backoff()
         self.sender = Sender(client, on_change)
         self.publisher: Publisher | None = None  # for those whose messages must not be swallowed
         self.trusted = True  # whether an acknowledgement on this connection is to be believed

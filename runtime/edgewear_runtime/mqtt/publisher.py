@@ -11,7 +11,7 @@ from typing import Any
 
 from paho.mqtt.client import Client, MQTTv5
 
-from edgewear_runtime.mqtt.broker import KEEPALIVE_S, Broker, Pace
+from edgewear_runtime.mqtt.broker import KEEPALIVE_S, Backoff, Broker
 
 IN_FLIGHT = 20  # paho's own queue has no bound in bytes, so it is never given more than this
 ANSWER_S = 5.0
@@ -33,7 +33,7 @@ class Sender:
 
 class Publisher:
     def __init__(self, broker: Broker, client_id: str, on_change: Callable[[], None]) -> None:
-        self.broker, self.client_id, self.on_change, self.pace = broker, client_id, on_change, Pace()
+        self.broker, self.client_id, self.on_change, self.pace = broker, client_id, on_change, Backoff()
         self.sender: Sender | None = None  # connected, or on its way
         self.accepted, self.deadline = False, 0.0
         self.tried_on = self.refused_on = 0  # these number the link's connections

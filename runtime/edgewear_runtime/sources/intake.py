@@ -27,7 +27,7 @@ from edgewear_runtime.sources.controller import Batch, Followed
 from edgewear_runtime.sources.feed import Feed
 from edgewear_runtime.sources.feeds import open_feeds
 from edgewear_runtime.sources.mtconnect.roster import Roster
-from edgewear_runtime.sources.mtconnect.sink import Sink
+from edgewear_runtime.sources.mtconnect.sink import AgentSink
 from edgewear_runtime.sources.routes import find_route, shared_routes, subscriptions
 from edgewear_runtime.sources.station import Station
 from edgewear_runtime.state.identity import instance_of
@@ -69,8 +69,10 @@ class Intake:
         }
         roster = Roster(config, stored)
         self.feeds = [] if follows else open_feeds(config, roster, stored)
-        self.sinks = {agent.url: Sink(agent, roster, store) for agent in config.mtconnect if agent.prefix}
-        self.sources: list[Feed | Sink] = [*self.feeds, *self.sinks.values()]
+        self.sinks = {
+            agent.url: AgentSink(agent, roster, store) for agent in config.mtconnect if agent.prefix
+        }
+        self.sources: list[Feed | AgentSink] = [*self.feeds, *self.sinks.values()]
         self.feed_refusals: deque[Arrival] = deque(maxlen=1000)
         for name, saved in store.facts("progress").items():
             progress = msgspec.json.decode(saved, type=Progress)

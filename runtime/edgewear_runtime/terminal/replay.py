@@ -56,7 +56,7 @@ class Pacer:
         return len(unanswered) < AHEAD_PASSES and sum(unanswered) < AHEAD_BYTES
 
 
-class Sender:
+class Player:
     def __init__(self, client: Client, url: str) -> None:
         self.client, self.url = client, url
         self.unacknowledged: deque[MQTTMessageInfo] = deque()
@@ -98,7 +98,7 @@ def replay(
 
     answers = [topics.wear(machine, "+"), topics.replies(machine), topics.status("+")]
     with broker.session(answers, pacer.hear) as client:
-        sender, due, ended = Sender(client, broker.url), time.monotonic(), None
+        sender, due, ended = Player(client, broker.url), time.monotonic(), None
 
         def send(kind: Type, **fields: Any) -> None:
             event = Event(f"{kind}-{uuid.uuid4().hex}", kind, position, tool, stream, **fields)

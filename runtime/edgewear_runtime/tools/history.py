@@ -11,7 +11,7 @@ from edgewear.estimator.encoders.start import START_PASSES
 from edgewear.estimator.load.adviser import finished
 from edgewear.estimator.load.lives import MOST_LIVES, FinishedLife
 from edgewear.estimator.stored import decode_life
-from edgewear_runtime.history.life import Advice, Setup, Step, decode_step, encode_step, summary
+from edgewear_runtime.history.life import Advised, Setup, Step, decode_step, encode_step, summary
 from edgewear_runtime.history.quota import ONE_LIFE, Quota
 from edgewear_runtime.state.store import Store
 from edgewear_runtime.tools.bundles import Bundles
@@ -110,7 +110,7 @@ class History:
         if cut and cut.observation:  # its values then only repeat some of its features
             cut = replace(cut, observation=replace(cut.observation, waveform=None), values=None)
         wear_um = entry.wear_um if entry.cause == "measurement" else None
-        advice = Advice.of(entry.estimate)
+        advice = Advised.of(entry.estimate)
         step = encode_step(
             Step(
                 entry.cause,

@@ -21,7 +21,7 @@ from edgewear_train.fitting.familiarity import change_channels, keep_channels
 from edgewear_train.model import Model
 from edgewear_train.models.baselines import BASELINES
 from edgewear_train.recipe import Options
-from edgewear_train.scores import Call, Trial, due_at, score, score_calls, try_out
+from edgewear_train.scores import ReplaceCall, Trial, due_at, score, score_calls, try_out
 
 FIXED_COUNT = "fixed-count"
 KEPT_LABELS = {"last": [-1], "first,last": [0, -1]}
@@ -62,7 +62,7 @@ class Evaluation:
     def conditions(self) -> str:
         return conditions(self.task, self.trials, self.protocol)
 
-    def fixed_count(self) -> list[Call]:
+    def fixed_count(self) -> list[ReplaceCall]:
         return fixed_count(self.lives, self.trials, self.task.options.risk)
 
 
@@ -84,7 +84,7 @@ def conditions(task: Task, trials: list[Trial], protocol: Protocol) -> str:
     return " ".join(f"{words}." for words, applies in said.items() if applies)
 
 
-def fixed_count(lives: list[ObservedLife], trials: list[Trial], risk: float) -> list[Call]:
+def fixed_count(lives: list[ObservedLife], trials: list[Trial], risk: float) -> list[ReplaceCall]:
     """Each tool is replaced at the count that the other tools' lives give at this risk."""
     calls, dues = [], cache(lambda limit: [due_at(life, limit) for life in lives])
     for index, trial in enumerate(trials):

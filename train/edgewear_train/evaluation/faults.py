@@ -20,7 +20,7 @@ from edgewear.sensing import Cut
 from edgewear_train.evaluation import as_read_by, plan_folds
 from edgewear_train.fitting import Task, fit, name_corrupt_passes
 from edgewear_train.recipe import Options
-from edgewear_train.scores import Call, due_at, mean, score_calls
+from edgewear_train.scores import ReplaceCall, due_at, mean, score_calls
 
 
 class Measured(NamedTuple):
@@ -149,7 +149,7 @@ FAULTS: dict[str, Callable[[Victim], list[Step] | None]] = {
 }
 WEAK = "one channel at 0.5 throughout"
 
-Fate = tuple[bool, Call, list[bool]]  # of one life: missed, the call, and which estimates were good
+Fate = tuple[bool, ReplaceCall, list[bool]]  # of one life: missed, the call, and which estimates were good
 
 
 def inject_faults(dataset: Dataset, name: str = "default", options: Options | None = None) -> dict[str, Toll]:
@@ -175,7 +175,7 @@ def _fold(task: Task, lives: list[ObservedLife], index: int) -> dict[str, Fate]:
             called = next(
                 (n for n, e in zip(numbers.tolist(), estimates, strict=True) if e.state == "replace"), None
             )
-            call = Call(called, victim.due, task.dataset.run_to_failure)
+            call = ReplaceCall(called, victim.due, task.dataset.run_to_failure)
             fates[fault] = (
                 bool(fine[numbers >= victim.due].any()),
                 call,
@@ -189,7 +189,7 @@ def _cases(
 ) -> Iterator[tuple[str, Victim, list[Step] | None]]:
     life, others = lives[index], lives[:index] + lives[index + 1 :]
     model = fit(task, others, promise=False)
-    if not Call(None, due := due_at(life, model.spec.limit_um), False).counts or not due:
+    if not ReplaceCall(None, due := due_at(life, model.spec.limit_um), False).counts or not due:
         return
     victim, sensing = Victim(model.estimator(), as_read_by(model, task, life), due), model.spec.sensing
     for fault, steps in FAULTS.items():

@@ -8,7 +8,7 @@ from edgewear.estimator.spec import Spec
 from edgewear.output.console import SIMULATED, table
 from edgewear_train.evaluation import FIXED_COUNT, Evaluation
 from edgewear_train.evaluation.faults import Toll
-from edgewear_train.scores import Call, Scores, score, score_calls
+from edgewear_train.scores import ReplaceCall, Scores, score, score_calls
 
 
 def describe_model(spec: Spec) -> Iterator[str]:
@@ -107,7 +107,7 @@ def _decision(evaluation: Evaluation, scores: dict[str, Scores]) -> Iterator[str
     yield table(["model", "late_%", "life_used_%"], rows, ".0f") + "\n"
 
 
-def _late(calls: list[Call]) -> str:
+def _late(calls: list[ReplaceCall]) -> str:
     counted = [call.late for call in calls if call.counts]
     return f"{sum(counted)} of {len(counted)} late"
 

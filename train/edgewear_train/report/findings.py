@@ -24,7 +24,7 @@ STAGES = ("First third", "Middle third", "Last third")
 NEW_PASS = 3  # stands for the new tool, since the very first passes are often wild
 
 
-class Verdict(NamedTuple):
+class Conclusion(NamedTuple):
     answer: Literal["yes", "likely", "maybe", "no", "unknown"]
     wins: int
     tools: int
@@ -37,17 +37,17 @@ class Stage(NamedTuple):
     coverage: float | None
 
 
-def verdict(errors: np.ndarray, counting: np.ndarray) -> Verdict:
+def verdict(errors: np.ndarray, counting: np.ndarray) -> Conclusion:
     """Whether a model beats counting passes. The tool is the unit of evidence: its passes all err alike."""
     gain = counting - errors
     gain = gain[~np.isnan(gain)]
     wins = int((gain > 0).sum())
     if not len(gain):
-        return Verdict("unknown", 0, 0)
+        return Conclusion("unknown", 0, 0)
     if gain.mean() <= 0:
-        return Verdict("no", wins, len(gain))
+        return Conclusion("no", wins, len(gain))
     sure = wilcoxon(gain[gain != 0], alternative="greater").pvalue < CHANCE
-    return Verdict("yes" if sure else "likely" if wins == len(gain) else "maybe", wins, len(gain))
+    return Conclusion("yes" if sure else "likely" if wins == len(gain) else "maybe", wins, len(gain))
 
 
 def stages(curves: list[ToolCurve]) -> list[Stage]:

@@ -15,7 +15,7 @@ from edgewear.estimator.estimate import Estimate
 from edgewear.output.files import replacing
 from edgewear_runtime.config import SparkplugSettings
 from edgewear_runtime.errors import Refusal
-from edgewear_runtime.mqtt.broker import KEEPALIVE_S, Broker, Pace
+from edgewear_runtime.mqtt.broker import KEEPALIVE_S, Backoff, Broker
 from edgewear_runtime.outlets import Plant
 from edgewear_runtime.outlets.sparkplug.session import MAX_KEPT, Phase, Session
 
@@ -49,7 +49,7 @@ class EdgeNode:
         self.inbox: deque[Estimate | tuple[str, str]] = deque()  # or a pocket that was retired
         self.tried, self.stopping = threading.Event(), threading.Event()
         self.thread = threading.Thread(target=self._run, name="sparkplug", daemon=True)
-        self.pace, self.warned = Pace(), False
+        self.pace, self.warned = Backoff(), False
 
     def start(self, plant: Plant) -> None:
         self.plant, latest = plant, plant.latest()

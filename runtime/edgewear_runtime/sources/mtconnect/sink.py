@@ -18,7 +18,7 @@ CURRENT_S = 12  # a sink sends a current document every 10 s, unless told otherw
 Items = dict[str, list[tuple[str, str]]]
 
 
-class Sink:
+class AgentSink:
     def __init__(self, agent: Agent, roster: Roster, store: Store) -> None:
         self.agent, self.roster, self.store, self.url = agent, roster, store, agent.url
         self.flaws: list[str] = []
