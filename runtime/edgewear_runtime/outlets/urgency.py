@@ -7,7 +7,6 @@ from typing import Literal, get_args
 import msgspec
 
 from edgewear.estimator.estimate import Estimate
-from edgewear.signals.names import natural_key
 from edgewear_runtime.outlets.activity import Activity
 
 Job = Literal["change", "measure", "due", "confirm", "none"]
@@ -45,7 +44,7 @@ def span(seconds: float) -> str:
 
 
 def _call(e: Estimate, activity: Activity, silent: bool, now: float, shift_s: float) -> Call:
-    left = e.passes_left
+    left, cut_at, stale = e.passes_left, activity.last_cut(e), _stale(activity, e.machine, silent, now)
     due = left if left is None or e.passes_left_low is None else min(e.passes_left_low, left)
     parts, due_s, pace = e.parts_left, None, activity.pace(e)
     if not due:
@@ -54,8 +53,7 @@ def _call(e: Estimate, activity: Activity, silent: bool, now: float, shift_s: fl
         parts = parts and parts * due // left
         # A backlog of passes arrives faster than it was cut.
         due_s = round(due * max(pace.pass_s, (e.cutting_left_s or 0) / left), 1)
-        due_s = due_s if pace.measured or e.cutting_left_s else None
-    cut_at = activity.last_cut(e)
+        due_s = due_s if pace.measured or (e.cutting_left_s and not stale) else None
     return Call(
         job=_job(e, due_s is not None and due_s <= shift_s),
         due_passes=due,
@@ -63,7 +61,7 @@ def _call(e: Estimate, activity: Activity, silent: bool, now: float, shift_s: fl
         due_s=due_s,
         paced=pace.measured,
         idle_s=None if cut_at is None else round(max(now - cut_at, 0), 1),
-        stale=_stale(activity, e.machine, silent, now),
+        stale=stale,
     )
 
 
@@ -91,5 +89,4 @@ def _stale(activity: Activity, machine: str | None, silent: bool, now: float) ->
 
 def _urgency(e: Estimate, call: Call) -> tuple:
     due = (math.inf if each is None else each for each in (call.due_s, call.due_passes))
-    name = natural_key(e.machine), natural_key(e.tool)
-    return JOBS.index(call.job), bool(call.stale), not e.alarm, *due, -(e.life_used or 0), name
+    return JOBS.index(call.job), bool(call.stale), not e.alarm, *due, -(e.life_used or 0), e.machine, e.tool

@@ -44,7 +44,7 @@ def tab(request):
 
 @pytest.fixture
 def page(tab):
-    """Fails the test if the page throws, or asks for anything that is not the service's."""
+    """Fails the test if the page throws, or breaks its policy of asking only the service."""
     tab.resize(1180, 820)
     tab.locale("en-GB")
     yield tab

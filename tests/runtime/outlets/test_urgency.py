@@ -42,6 +42,7 @@ def test_the_time_left_is_never_less_than_the_cutting_time_left():
     once = call_after(*cuts(0, 0, 1, cutting_left_s=HOUR))
     assert (once.job, once.due_s, once.paced) == ("due", HOUR, False)
     assert call_after(*cuts(0, 0, 1)).due_s is None
+    assert call_after(*cuts(HOUR, HOUR, 1, cutting_left_s=HOUR)).job == "none"  # it may never cut again
 
 
 def test_what_a_person_enters_does_not_wake_a_stopped_machine():

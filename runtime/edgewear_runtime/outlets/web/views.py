@@ -1,7 +1,6 @@
 """What the page is told: the ranked tools, and one tool's curve and record."""
 
 import time
-from collections import Counter
 from typing import Any
 
 from edgewear.estimator.estimate import Estimate
@@ -17,11 +16,12 @@ CURVE_POINTS = 400  # about one for every two pixels
 class Overview:
     def __init__(self, plant: Plant, settings: HttpSettings) -> None:
         self.plant, self.settings, self.activity = plant, settings, Activity(settings.stale_after_s)
-        self.entered: Counter[tuple[str | None, str | None]] = Counter()
+        self.entered: dict[tuple[str | None, str | None], float] = {}
 
     def hear(self, estimate: Estimate) -> None:
         self.activity.hear(estimate)
-        self.entered[estimate.machine, estimate.tool] += estimate.cause != "pass"
+        if estimate.cause != "pass":
+            self.entered[estimate.machine, estimate.tool] = time.time()
 
     def now(self) -> dict[str, Any]:
         now, status, shift_s = time.time(), self.plant.status(), self.settings.shift_h * 3600
@@ -35,8 +35,8 @@ class Overview:
             "words": {reason: in_words(reason) for reason in {r for e, _ in pairs for r in e.reasons}},
             "tools": [estimate for estimate, _ in pairs],
             "calls": [call for _, call in pairs],
-            # A record costs the service time, so the page asks for it only when this count has moved.
-            "entered": [self.entered[e.machine, e.tool] for e, _ in pairs],
+            # A record costs the service time, so the page asks for it only when something was entered.
+            "entered": [self.entered.get((e.machine, e.tool)) for e, _ in pairs],
             "retired": self.plant.retired(),
         }
 

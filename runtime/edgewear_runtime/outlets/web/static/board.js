@@ -19,21 +19,30 @@ function nothingWords(tools) {
   const untimed = tools.filter((tool) => tool.job === "none" && tool.due_s == null);
   const blind = untimed.filter((tool) => tool.due_passes == null).length;
   const unpaced = untimed.length - blind;
-  const stale = tools.length && tools.every((tool) => tool.stale) ? ", when last heard" : "";
+  const asOf = tools.every((tool) => tool.stale) ? ", when last heard." : ".";
+  const noneDue = untimed.length < tools.length && !tools.some((tool) => tool.job === "due");
+  const others = tools.some((tool) => tool.job !== "none") ? " else" : "";
+  const due = [
+    noneDue && `Nothing${others} is due${asOf}`,
+    unpaced && `No time yet for ${counted(unpaced, "tool")}, until each has cut twice.`,
+    blind && `Life left is not known yet for ${counted(blind, "tool")}.`,
+    blind && "It is learnt if you pick the tool and press Replaced at each change.",
+  ];
   return {
-    change: blind === tools.length ? `No alarms${stale}.` : `Nothing to change${stale}.`,
-    measure: tools.some((tool) => tool.model) ? "Nothing to measure." : "Measure each tool as it comes out: a model is learnt from that.",
-    due: [
-      untimed.length < tools.length && !tools.some((tool) => tool.job === "due") && `Nothing ${tools.some((tool) => tool.job !== "none") ? "else " : ""}is due.`,
-      unpaced && `No time yet for ${counted(unpaced, "tool")}, until each has cut twice.`,
-      blind && `Life left is not known yet for ${counted(blind, "tool")}. Press Replaced at each tool change, and it is learnt.`,
-    ].filter(Boolean).join(" "),
+    change: (blind === tools.length ? "No alarms" : "Nothing to change") + asOf,
+    measure: tools.some((tool) => tool.model)
+      ? `Nothing to measure${asOf}`
+      : "Nothing now. Measure tools as they come out, so that a model can be trained.",
+    due: due.filter(Boolean).join(" "),
   };
 }
 
 function showSection(section, tools) {
   write($("h2 b", section), tools.length || "");
-  arrange($("ol", section), tools.map((tool) => cards.get(keyOf(tool))));
+  arrange(
+    $("ol", section),
+    tools.map((tool) => cards.get(keyOf(tool))),
+  );
 }
 
 // These keep their places, by name, so that a hand finds them again.
@@ -47,7 +56,10 @@ function showOthers(tools) {
   for (const [name, own] of byMachine) {
     fill($("h2", machines.get(name)), { name, stale: own[0].stale && `Stale: ${own[0].stale}` });
     machines.get(name).style.setProperty("--tiles", own.length);
-    arrange($("ol", machines.get(name)), own.map((tool) => cards.get(keyOf(tool))));
+    arrange(
+      $("ol", machines.get(name)),
+      own.map((tool) => cards.get(keyOf(tool))),
+    );
   }
 }
 

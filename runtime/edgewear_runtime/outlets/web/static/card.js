@@ -11,12 +11,14 @@ function factsOf(tool) {
   }
   if (tool.alarm) return "";
   const limit = tool.limit_um == null ? "" : ` of ${words.whole(tool.limit_um)}`;
-  const cutting = tool.cutting_s ? `${words.span(tool.cutting_s)} cutting` : "";
+  const reprieve = tool.job === "change" && tool.measure_now && "a measurement may let it run on";
+  if (tool.wear_um != null) return words.joined(`${words.whole(tool.wear_um)}${limit}\u00a0µm`, reprieve);
+  const cutting = tool.cutting_s && `${words.span(tool.cutting_s)} cutting`;
+  const leadsWithCount = tool.due_passes == null && tool.job !== "change";
   return words.joined(
-    tool.wear_um != null && `${words.whole(tool.wear_um)}${limit}\u00a0µm`,
-    tool.wear_um == null && (tool.due_passes == null && tool.job === "none" ? cutting : `${words.counted(tool.pass, "pass")} cut`),
-    tool.wear_um == null && tool.load_rise != null && `load\u00a0${words.signed(tool.load_rise)}`,
-    tool.job === "change" && tool.measure_now && "a measurement may let it run on",
+    leadsWithCount ? cutting : `${words.counted(tool.pass, "pass")} ${words.cutOrSeen(tool)}`,
+    tool.load_rise != null && `load\u00a0${words.signed(tool.load_rise)}`,
+    reprieve,
   );
 }
 
@@ -25,17 +27,31 @@ function leadOf(tool, plant) {
   if (tool.job === "change" || tool.job === "confirm") return { count: "", unit: "", when: "" };
   if (tool.due_passes == null) {
     const when = tool.parts ? words.counted(tool.parts, "part") : "";
-    return { count: words.whole(tool.pass), unit: `${words.noun(tool.pass, "pass")} cut`, when };
+    return {
+      count: words.whole(tool.pass),
+      unit: `${words.noun(tool.pass, "pass")} ${words.cutOrSeen(tool)}`,
+      when,
+    };
   }
   const [count, one] = words.dueAfter(tool);
-  return { count: words.whole(count), unit: `${words.noun(count, one)} left`, when: words.dueIn(tool, plant) };
+  return {
+    count: words.whole(count),
+    unit: `${words.noun(count, one)} left`,
+    when: words.dueIn(tool, plant),
+  };
 }
 
 // A tile says less: its machine's heading tells of a stop, and a mere count needs no known age.
 function doubtsOf(tool, isTile) {
-  const implied = (tool.job === "confirm" && "possible_unreported_replacement") || (tool.state === "unknown" && "age_unknown");
+  const implied =
+    (tool.job === "confirm" && "possible_unreported_replacement") ||
+    (tool.state === "unknown" && "age_unknown");
   const quiet = tool.reasons.every((reason) => reason === implied);
-  const doubts = words.doubtsOf({ ...tool, stale: !isTile && tool.stale, quality: quiet ? "good" : tool.quality });
+  const doubts = words.doubtsOf({
+    ...tool,
+    stale: !isTile && tool.stale,
+    quality: quiet ? "good" : tool.quality,
+  });
   return doubts.map((doubt) => doubt.join(": ")).join(". ");
 }
 

@@ -10,6 +10,7 @@ const REFUSALS = {
   stale_life: "A new tool has been entered here meanwhile",
   nothing_to_undo: "Someone has already done this, or it is too far back",
 };
+const WAITING = "This waits for the present pass to end.";
 const UNKNOWN = "The service did not answer, so this may or may not be saved.";
 
 const newId = () => `page-${crypto.getRandomValues(new Uint32Array(4)).join("-")}`;
@@ -33,7 +34,8 @@ class Dialog {
     };
     node.onclose = () => {
       node.remove();
-      if (this.saving) this.dismiss = notify(`Still saving for ${fullName(press.pocket)}…`, { lasting: true });
+      if (this.saving)
+        this.dismiss = notify(`Still saving for ${fullName(press.pocket)}…`, { kind: "lasting" });
       else if (this.ids.size) this.report({ outcome: "unknown" });
     };
   }
@@ -100,9 +102,13 @@ class Dialog {
 
   object({ outcome, error, kind }, um) {
     this.showField("token", !localStorage.token);
-    if (outcome === "unknown") return this.say(`${error ? sentence(error) : UNKNOWN} It is safe to try again.`);
-    if (kind !== "implausible_measurement") return this.say(`Not saved. ${sentence(REFUSALS[kind] ?? error)}`);
-    this.say(`Not saved yet. ${sentence(error)}`, [[`Yes, ${microns(um)} is right`, () => this.save(um, true)]]);
+    if (outcome === "unknown")
+      return this.say(`${error ? sentence(error) : UNKNOWN} It is safe to try again.`);
+    if (kind !== "implausible_measurement")
+      return this.say(`Not saved. ${sentence(REFUSALS[kind] ?? error)}`);
+    this.say(`Not saved yet. ${sentence(error.replaceAll(" um", "\u00a0µm"))}`, [
+      [`Yes, ${microns(um)} is right`, () => this.save(um, true)],
+    ]);
   }
 
   report({ outcome, error, kind }, event) {
@@ -112,12 +118,11 @@ class Dialog {
       const reverse = press.reverse(event);
       return notify(press.done(event), { action: [reverse.verb, () => ask(reverse)] });
     }
-    const words = {
-      waiting: `${name}: this waits for the present pass to end. It is done once it shows under Entered.`,
-      refused: `Not saved for ${name}. ${sentence(REFUSALS[kind] ?? error ?? "?")}`,
-      unknown: `${name}: no answer, so this may or may not be saved. Look under Entered.`,
-    };
-    notify(words[outcome], { lasting: true, failed: outcome !== "waiting" });
+    if (outcome === "refused") {
+      return notify(`Not saved for ${name}. ${sentence(REFUSALS[kind] ?? error)}`, { kind: "failed" });
+    }
+    const doubt = outcome === "waiting" ? WAITING : UNKNOWN;
+    notify(`${name}: ${doubt} It is done once it shows under Entered.`, { kind: "lasting" });
   }
 }
 

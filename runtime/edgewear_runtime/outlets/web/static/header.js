@@ -10,19 +10,23 @@ function alertsOf(plant, lostFor) {
   return [
     ...plant.status.problems,
     ...(plant.healthy || plant.status.problems.length ? [] : ["The service cannot score passes just now."]),
-    ...drifted.map(([model]) => `Retrain model ${model}: measurements disagree with it more than it promised.`),
+    ...drifted.map(
+      ([model]) => `Retrain model ${model}: measurements disagree with it more than it promised.`,
+    ),
   ];
 }
 
 // `lostFor` is in seconds, and null while the service answers.
 export function showHeader(plant, lostFor) {
   const alerts = alertsOf(plant, lostFor);
-  if ($("#alerts").textContent !== alerts.join("")) $("#alerts").replaceChildren(...alerts.map((text) => element("p", text)));
+  if ($("#alerts").textContent !== alerts.join(""))
+    $("#alerts").replaceChildren(...alerts.map((text) => element("p", text)));
   document.body.dataset.link = lostFor != null ? "Offline" : plant.healthy ? "Live" : "Fault";
   write($("#link"), document.body.dataset.link);
   if (!plant) return;
   const urgent = plant.tools.filter((tool) => tool.job === "change");
-  fill($("#urgent"), { count: urgent.length, names: `: ${urgent.map(fullName).join(", ")}` }).hidden = !urgent.length;
+  fill($("#urgent"), { count: urgent.length, names: `: ${urgent.map(fullName).join(", ")}` }).hidden =
+    !urgent.length;
   document.title = `${urgent.length ? `(${urgent.length}) ` : ""}Tool wear`;
   $("#simulated").hidden = !plant.tools.some((tool) => tool.simulated);
   write($("#clock"), clock(plant.now_ms));

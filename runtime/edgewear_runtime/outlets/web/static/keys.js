@@ -19,7 +19,9 @@ function neighbour(cards, index, step) {
   const here = cards[index].getBoundingClientRect();
   const ahead = step > 0 ? cards.slice(index + 1) : cards.slice(0, index).reverse();
   const box = (card) => card.getBoundingClientRect();
-  const next = ahead.find((card) => box(card).top !== here.top || card.parentNode !== cards[index].parentNode);
+  const next = ahead.find(
+    (card) => box(card).top !== here.top || card.parentNode !== cards[index].parentNode,
+  );
   const row = ahead.filter((card) => card.parentNode === next?.parentNode && box(card).top === box(next).top);
   return row.find((card) => box(card).left === here.left) ?? next;
 }

@@ -2,8 +2,8 @@
 import { $, $$, element } from "./dom.js";
 
 // Returns a function that takes the notice away.
-export function notify(text, { action, lasting, failed } = {}) {
-  const notice = element("div", "", { className: failed ? "failed" : lasting ? "lasting" : "fading" });
+export function notify(text, { action, kind = "fading" } = {}) {
+  const notice = element("div", "", { className: kind });
   const dismiss = () => notice.remove();
   const [label, act] = action ?? ["Dismiss"];
   const onclick = () => {
@@ -12,7 +12,7 @@ export function notify(text, { action, lasting, failed } = {}) {
   };
   notice.append(element("p", text), element("button", label, { onclick }));
   notice.onanimationend = dismiss;
-  if (!lasting) for (const earlier of $$("#notices .fading")) earlier.remove();
+  if (kind === "fading") for (const earlier of $$("#notices .fading")) earlier.remove();
   $("#notices").append(notice);
   return dismiss;
 }

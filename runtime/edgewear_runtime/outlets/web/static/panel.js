@@ -6,13 +6,22 @@ import { keyOf, read } from "./service.js";
 import * as words from "./words.js";
 
 const BASES = { count: "From the count.", load: "From the load.", model: "From a model of wear." };
-const RETIRED = { verdict: "Retired", advice: "It comes back if it cuts again.", offer: "", basis: "", note: "", summary: "", score: "" };
+const RETIRED = {
+  verdict: "Retired",
+  advice: "It comes back if it cuts again.",
+  offer: "",
+  basis: "",
+  note: "",
+  summary: "",
+  score: "",
+};
 
 const panel = $("#panel");
 let shown = {};
 
 function adviceOf(tool, plant) {
-  if (tool.alarm) return `Seen on its last pass. It clears when the load returns.${tool.state === "replace" ? " It is also due for replacement." : ""}`;
+  if (tool.alarm)
+    return `Seen on its last pass. It clears when the load returns.${tool.state === "replace" ? " It is also due for replacement." : ""}`;
   const measure = tool.measure_now ? "A measurement may let it run longer." : "";
   if (tool.state === "replace") return measure || "Change it before the next part.";
   if (tool.due_passes == null) return measure || "Its life left is not known yet.";
@@ -24,14 +33,15 @@ function adviceOf(tool, plant) {
 function figuresOf(tool) {
   const { whole, counted, span } = words;
   const likely = tool.passes_left > tool.due_passes ? `probably ${whole(tool.passes_left)}` : "";
-  const interval = tool.wear_low_um == null ? "" : `${whole(tool.wear_low_um)} to ${whole(tool.wear_high_um)}`;
+  const interval =
+    tool.wear_low_um == null ? "" : `${whole(tool.wear_low_um)} to ${whole(tool.wear_high_um)}`;
   return [
     tool.due_passes != null && ["Passes left", whole(tool.due_passes), likely],
     tool.due_parts != null && ["Parts left", whole(tool.due_parts), ""],
     tool.wear_um != null && ["Wear", words.microns(Math.round(tool.wear_um)), interval],
     tool.life_used != null && ["Life used", words.percent(tool.life_used), ""],
     tool.load_rise != null && ["Load", words.signed(tool.load_rise), "against its start"],
-    ["Passes cut", whole(tool.pass), tool.parts ? counted(tool.parts, "part") : ""],
+    [`Passes ${words.cutOrSeen(tool)}`, whole(tool.pass), tool.parts ? counted(tool.parts, "part") : ""],
     tool.cutting_s > 0 && ["Cutting time", span(tool.cutting_s), ""],
   ].filter(Boolean);
 }
@@ -41,7 +51,9 @@ function textsOf(tool, plant) {
   return {
     verdict: words.verdictOf(tool),
     advice: adviceOf(tool, plant),
-    offer: words.seemsReplaced(tool) ? `Yes, it was replaced${ago ? ` ${words.counted(ago, "pass")} ago` : ""}` : "",
+    offer: words.seemsReplaced(tool)
+      ? `Yes, it was replaced${ago ? ` ${words.counted(ago, "pass")} ago` : ""}`
+      : "",
     basis: BASES[tool.basis],
     note: tool.note,
     summary: `Life ${tool.life} of this pocket.${tool.idle_s == null ? "" : ` Last cut ${words.span(tool.idle_s)} ago.`}`,
@@ -53,7 +65,8 @@ function showList(list, tag, rows, parts) {
   if (list.drawn === JSON.stringify(rows)) return;
   list.drawn = JSON.stringify(rows);
   list.replaceChildren();
-  for (const row of rows) list.appendChild(element(tag)).append(...row.map((text, index) => element(parts[index], text)));
+  for (const row of rows)
+    list.appendChild(element(tag)).append(...row.map((text, index) => element(parts[index], text)));
 }
 
 // Asks again only when `version` has moved, and drops an answer that is no longer wanted.
@@ -90,9 +103,18 @@ export function showPanel(pocket, tool, plant) {
   }
   shown.tool = tool;
   const doubts = tool ? words.doubtsOf(tool) : [];
-  fill(panel, { tool: words.toolName(pocket), machine: pocket.machine, ...(tool ? textsOf(tool, plant) : RETIRED) });
+  fill(panel, {
+    tool: words.toolName(pocket),
+    machine: pocket.machine,
+    ...(tool ? textsOf(tool, plant) : RETIRED),
+  });
   showState(panel, tool ? words.stateOf(tool) : "retired", doubts.length > 0);
-  showList($(".doubts", panel), "li", doubts.map(([label, why]) => [label, words.sentence(why)]), ["b", "span"]);
+  showList(
+    $(".doubts", panel),
+    "li",
+    doubts.map(([label, why]) => [label, words.sentence(why)]),
+    ["b", "span"],
+  );
   showList($(".figures", panel), "div", tool ? figuresOf(tool) : [], ["dt", "dd", "dd"]);
   for (const part of $$(":scope > .buttons, [value=retire]", panel)) part.hidden = !tool;
   follow("record", pocket, `${tool?.entered} ${tool?.life}`, (record) => showRecord(pocket, record));

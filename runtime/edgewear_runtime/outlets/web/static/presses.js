@@ -4,7 +4,8 @@ import { ENDINGS, clock, counted, day, fullName, microns } from "./words.js";
 
 function described(entry) {
   const wear = entry.wear_um == null ? "" : microns(entry.wear_um);
-  const about = entry.cause === "replacement" ? [ENDINGS[entry.ended], wear].filter(Boolean).join(", ") : wear;
+  const about =
+    entry.cause === "replacement" ? [ENDINGS[entry.ended], wear].filter(Boolean).join(", ") : wear;
   return `the ${entry.cause}${about ? ` (${about})` : ""}`;
 }
 
@@ -48,7 +49,8 @@ export function confirming(tool) {
 
 export function measuring(tool) {
   const removed = (event) => event.life < tool.life;
-  const estimate = tool.wear_um == null ? "" : `, and its wear is estimated at ${microns(Math.round(tool.wear_um))}`;
+  const estimate =
+    tool.wear_um == null ? "" : `, and its wear is estimated at ${microns(Math.round(tool.wear_um))}`;
   return entering(tool, "measurement", {
     title: `Measurement of ${fullName(tool)}`,
     explanation: `The tool in use has cut ${counted(tool.pass, "pass")}${estimate}.`,
@@ -63,14 +65,16 @@ export function measuring(tool) {
       wear_um,
       ...(form.measured.value === "removed" ? { life: tool.life - 1 } : { life: tool.life, pass: tool.pass }),
     }),
-    done: (event) => `Saved ${microns(event.wear_um)} for ${removed(event) ? "the tool that came out of " : ""}${fullName(tool)}.`,
+    done: (event) =>
+      `Saved ${microns(event.wear_um)} for ${removed(event) ? "the tool that came out of " : ""}${fullName(tool)}.`,
   });
 }
 
 export const retiring = (tool) =>
   entering(tool, "retirement", {
     title: `Retire ${fullName(tool)}?`,
-    explanation: "For a pocket that is no longer used. It leaves the page, and comes back if it cuts again. Its history stays.",
+    explanation:
+      "For a pocket that is no longer used. It leaves the page, and comes back if it cuts again. Its history stays.",
     fields: [],
     save: "Retire it",
     event: () => ({ type: "tool_retired", life: tool.life }),
@@ -78,8 +82,14 @@ export const retiring = (tool) =>
   });
 
 const EFFECTS = {
-  replacement: ["The passes since then count for the tool before it.", "The passes since then count for a new tool."],
-  measurement: ["The estimates are worked out again without it.", "The estimates are worked out again with it."],
+  replacement: [
+    "The passes since then count for the tool before it.",
+    "The passes since then count for a new tool.",
+  ],
+  measurement: [
+    "The estimates are worked out again without it.",
+    "The estimates are worked out again with it.",
+  ],
   retirement: ["The pocket returns to the page.", "The pocket leaves the page."],
 };
 

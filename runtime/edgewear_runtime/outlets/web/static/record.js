@@ -17,7 +17,11 @@ function entryWords(entry, present) {
     replacement: [joined("Replaced", ENDINGS[entry.ended], wear), `began life ${entry.life}`],
     retirement: ["Retired", ""],
   }[entry.cause];
-  return { what, where: joined(when, entry.undone_by ? "taken back" : more), action: entry.undone_by ? "Put back" : "Undo" };
+  return {
+    what,
+    where: joined(when, entry.undone_by ? "taken back" : more),
+    action: entry.undone_by ? "Put back" : "Undo",
+  };
 }
 
 function entryRow(pocket, entry, present) {
@@ -30,7 +34,12 @@ function entryRow(pocket, entry, present) {
 function lifeRow(life, longest) {
   const wear = life.wear_um != null && `measured ${microns(life.wear_um)}`;
   const load = life.load_rise != null && `load ${signed(life.load_rise)}`;
-  const words = joined(life.finished && day(life.finished), ENDINGS[life.ended], wear || load, !life.exact && "age not known");
+  const words = joined(
+    life.finished && day(life.finished),
+    ENDINGS[life.ended],
+    wear || load,
+    !life.exact && "age not known",
+  );
   const row = fill(clone("life"), { passes: counted(life.passes, "pass"), words });
   showShare(row, life.passes / longest);
   return row;
@@ -41,7 +50,11 @@ export function showRecord(pocket, { entries, lives, life }) {
   keepingFocus(() => arrange($("#entries ol"), [...rows.values()]));
   // The button at hand is always that of the last entry, so a second press cannot reach an older one.
   const last = $("#entries button");
-  Object.assign($("#undo"), { textContent: last?.textContent ?? "Undo", onclick: last?.onclick, disabled: !last });
+  Object.assign($("#undo"), {
+    textContent: last?.textContent ?? "Undo",
+    onclick: last?.onclick,
+    disabled: !last,
+  });
   const recent = lives.slice(-MOST_SHOWN).reverse();
   const longest = Math.max(1, ...recent.map(({ passes }) => passes));
   $("#lives ol").replaceChildren(...recent.map((each) => lifeRow(each, longest)));

@@ -2,7 +2,14 @@
 const NUMBER = new Intl.NumberFormat(undefined, { useGrouping: false, maximumFractionDigits: 4 });
 const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: "short" });
 const DAY = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
-const VERDICTS = { replace: "Replace now", warning: "Replace soon", measure: "Measure now", ok: "OK", counting: "Counting", unknown: "No estimate" };
+const VERDICTS = {
+  replace: "Replace now",
+  warning: "Replace soon",
+  measure: "Measure now",
+  ok: "OK",
+  counting: "Counting",
+  unknown: "No estimate",
+};
 const ALARMS = { no_load: "No load: broken or missing?", overload: "Overload: look at the tool" };
 const QUALITIES = { degraded: "In doubt", bad: "Bad data" };
 export const ENDINGS = { worn: "worn", broken: "broken", scheduled: "on schedule", retired: "retired" };
@@ -40,6 +47,7 @@ export function stateOf(tool) {
 }
 
 export const verdictOf = (tool) => ALARMS[tool.alarm] ?? VERDICTS[stateOf(tool)];
+export const cutOrSeen = (tool) => (tool.reasons.includes("age_unknown") ? "seen" : "cut");
 export const seemsReplaced = (tool) => tool.reasons.includes("possible_unreported_replacement");
 
 // Why a tool's figures should not be taken at face value, as [label, words].
@@ -65,7 +73,11 @@ export function scoreOf(tool, plant) {
   if (!tool.model) return "";
   if (!score?.measurements) return `Model ${tool.model} has not been checked against a measurement yet.`;
   const promised = (value, inWords) => (value == null ? "" : ` (promised ${inWords(value)})`);
-  const error = microns(score.mae_um) + promised(score.promised_mae_um, (um) => decimal(Math.round(um * 10) / 10));
-  const inside = score.coverage == null ? "" : `, ${percent(score.coverage)} in the interval${promised(score.promised_coverage, percent)}`;
+  const error =
+    microns(score.mae_um) + promised(score.promised_mae_um, (um) => decimal(Math.round(um * 10) / 10));
+  const inside =
+    score.coverage == null
+      ? ""
+      : `, ${percent(score.coverage)} in the interval${promised(score.promised_coverage, percent)}`;
   return `Model ${tool.model}, ${counted(score.measurements, "check")}: off by ${error}${inside}.`;
 }
