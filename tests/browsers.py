@@ -30,6 +30,14 @@ KEYS = {
     "Down": 21,
 }
 SHOWN = "(css) => [...document.querySelectorAll(css)].filter((node) => node.checkVisibility())"
+AIM = r"""async (nodes, text) => {
+  const node = nodes.find((node) => node.innerText.replace(/\s+/g, " ").includes(text));
+  node?.scrollIntoView({ block: "nearest" });
+  const box = node?.getBoundingClientRect();
+  await new Promise(requestAnimationFrame);
+  const middle = box && [box.x + box.width / 2, box.y + box.height / 2].map(Math.round);
+  return middle && node.contains(document.elementFromPoint(...middle)) && middle;
+}"""
 WATCH = """() => {
   window.faults = [];
   for (const kind of ["error", "unhandledrejection", "securitypolicyviolation"])
@@ -129,18 +137,11 @@ class Tab:
             time.sleep(0.03)
 
     def click(self, css, text="", times=1):
-        """In the middle of the first that holds the text, on whatever is on top there."""
-        index = next(index for index, each in enumerate(self.see(css, text)) if text in each)
-        node = f"({SHOWN})({json.dumps(css)})[{index}]"
-        box = self.run(f"({node}.scrollIntoView({{block: 'nearest'}}), {node}.getBoundingClientRect())")
-        move = {
-            "type": "pointerMove",
-            "x": int(box["x"] + box["width"] / 2),
-            "y": int(box["y"] + box["height"] / 2),
-        }
-        self._act(
-            "pointer", [move, *[{"type": f"pointer{way}", "button": 0} for way in ("Down", "Up")] * times]
-        )
+        """In the middle of the first that holds the text, once it lies still."""
+        self.see(css, text)
+        x, y = rig.wait_until(lambda: self.run(f"({AIM})(({SHOWN})({json.dumps(css)}), {json.dumps(text)})"))
+        presses = [{"type": f"pointer{way}", "button": 0} for way in ("Down", "Up")] * times
+        self._act("pointer", [{"type": "pointerMove", "x": x, "y": y}, *presses])
 
     def press(self, *keys):
         letters = [chr(0xE000 + KEYS[key]) if key in KEYS else key for key in keys]

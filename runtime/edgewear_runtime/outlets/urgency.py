@@ -14,7 +14,7 @@ JOBS = get_args(Job)  # the most urgent first
 
 
 class Call(msgspec.Struct):
-    """What a tool calls for. It is due at the cautious end of its passes left, where `replace` shows."""
+    """What a tool calls for. It is due at the cautious end of its passes left."""
 
     job: Job
     due_passes: int | None

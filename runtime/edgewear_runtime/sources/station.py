@@ -39,6 +39,7 @@ class Station:
         """`pockets` are the machine's tools so far."""
         self.name, self.settings, self.store, self.most_tools = name, settings, store, limits.tools
         self.heard_at = self.saved_at = time.monotonic()
+        self.longest_pass_s = limits.pass_s
         progress = msgspec.json.decode(store.fact("progress", name) or b"{}", type=Progress)
         followed = msgspec.json.decode(store.fact("tags", name) or b"{}", type=Followed)
         self.assembler = Assembler(progress, need, settings.passes, limits, self.heard_at)
@@ -73,6 +74,8 @@ class Station:
             raise Refusal("unwanted_event", f"passes of this machine come from its {self.settings.passes.by}")
         self.assembler.add_event(self._respelt(self.gateway.placed(event)), now)
         self.store.remember_event(self.name, event.id, digest)
+        if event.type == "pass":  # such a gateway has nothing to say until its next pass has ended
+            self.heard_at = now + self.longest_pass_s
         if event.type == "pass_start" and self.fleeting == acknowledged:
             self.fleeting = not acknowledged
             self.store.put("fleeting", self.name, b"1" * self.fleeting)

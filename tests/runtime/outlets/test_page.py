@@ -13,7 +13,7 @@ import pytest
 
 import browsers
 import rig
-from edgewear_runtime.config import Config, HttpSettings
+from edgewear_runtime.config import Config, HttpSettings, Limits
 from edgewear_runtime.errors import Refusal
 from edgewear_runtime.events import Event
 from edgewear_runtime.mqtt import topics
@@ -22,7 +22,7 @@ from edgewear_runtime.service import Service
 from edgewear_runtime.tools.scorecard import Score
 from runtime.outlets.fake_plant import FakePlant, estimate, web
 
-HURRY = "() => { const wait = setTimeout; window.setTimeout = (call, ms) => wait(call, Math.min(ms, 150)); }"
+HURRY = "() => { const wait = setTimeout; window.setTimeout = (call, ms) => wait(call, Math.min(ms, 250)); }"
 SAVE, ANSWER, NOTICE, WEAR = "[name=save]", ".answer", "#notices p", "[name=wear]"
 NO_MODEL = dict.fromkeys(["wear_um", "wear_low_um", "wear_high_um", "limit_um"]) | {
     "model": "",
@@ -56,8 +56,14 @@ def page(tab):
 class Shop:
     """The real service with no model."""
 
-    def __init__(self, folder, url, client):
-        self.config = Config(state_dir=str(folder), broker=Broker(url), http=HttpSettings(rig.free_port()))
+    def __init__(self, folder, url, client, **more):
+        self.config = Config(
+            state_dir=str(folder),
+            broker=Broker(url),
+            limit_um=250,
+            http=HttpSettings(rig.free_port()),
+            **more,
+        )
         self.client, self.url = client, f"http://127.0.0.1:{self.config.http.listen}"
 
     @contextmanager
@@ -102,6 +108,7 @@ def shop(page, broker, tmp_path):
         shop.cut(30, 30, 30)
         page.go(f"{shop.url}/#token={shop.token}")
         page.click(".open", "T7")
+        page.see("#entries li")  # which moves what is below it
         yield shop
 
 
@@ -187,10 +194,15 @@ def test_replacing_asks_why_and_the_old_tool_can_be_measured(page, shop):
     page.click("#panel button", "Replaced")
     page.click(SAVE)  # with no reason given
     page.click("dialog label", "Broken")
-    page.type(WEAR, "210")
+    page.type(WEAR, "2100")
     page.click(SAVE)
-    page.see(NOTICE, ["Saved the replacement (broken, 210 µm) of T7 on mill."])
-    page.see("#lives li", "broken · measured 210 µm")
+    page.see(ANSWER, "Not saved yet. 2100 µm is far past the limit")
+    assert shop.tool().life == 2
+    page.type(WEAR, "910")
+    page.click(SAVE)
+    page.click(".answer button", "Yes, 910 µm is right")
+    page.see(NOTICE, ["Saved the replacement (broken, 910 µm) of T7 on mill."])
+    page.see("#lives li", "broken · measured 910 µm")
     assert shop.tool().life == 3
     measure(page, "205")
     page.see(NOTICE, "Saved 205 µm for the tool that came out of T7")
@@ -221,19 +233,20 @@ def test_a_pocket_is_retired_and_brought_back_from_another_device(page, shop):
 def test_a_load_that_fell_back_is_confirmed_with_one_press(page, shop):
     shop.cut(*[30 + max(0, n - 3) * 0.8 + n % 2 * 0.2 for n in range(24)], 30, 30.2, 30, 30.2)
     page.see("#chart .title", ["Load against its start, %"])
-    page.click("#panel .offer", "Yes, it was replaced 4 passes ago", times=2)
+    page.click("#panel .offer", "Yes, replaced 4 passes ago", times=2)
     page.see(NOTICE, ["Saved the replacement of T7 on mill, 4 passes ago."])
     assert (shop.tool().life, shop.tool().number) == (3, 4)
 
 
 def test_stale_figures_stay_stale_through_an_undo_and_a_restart(page, broker, tmp_path):
-    shop = Shop(tmp_path, *broker)
+    shop = Shop(tmp_path, *broker, limits=Limits(silent_s=0.001))  # a wait between passes is no silence
     with shop.running():
         shop.cut(30)
         slip = shop.tell("wear_measured", wear_um=99.0)
         page.go(shop.url)
         page.click(".open", "T7")
-        assert "Stale" not in page.texts("#panes")[0]
+        rig.wait_until(lambda: shop.service.status()["machines"])
+        assert not shop.service.status()["silent"] and "Stale" not in page.texts("#panes")[0]
     page.see("#alerts", "Everything below is stale")
     with shop.running():
         page.see("#link", ["Live"])

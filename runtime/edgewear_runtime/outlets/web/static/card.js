@@ -5,10 +5,7 @@ import * as words from "./words.js";
 
 // What the verdict rests on, in a few words.
 function factsOf(tool) {
-  if (tool.job === "confirm") {
-    const ago = tool.replaced_passes_ago;
-    return `It has read as new${ago ? ` for ${words.counted(ago, "pass")}` : ""}`;
-  }
+  if (tool.job === "confirm") return "It reads as a new tool";
   if (tool.alarm) return "";
   const limit = tool.limit_um == null ? "" : ` of ${words.whole(tool.limit_um)}`;
   const reprieve = tool.job === "change" && tool.measure_now && "a measurement may let it run on";
@@ -62,13 +59,13 @@ export function drawCard(card, tool, plant, isTile) {
     machine: tool.machine,
     verdict: tool.job === "confirm" ? "" : words.verdictOf(tool),
     facts: factsOf(tool),
+    offer: words.offerOf(tool),
     doubts: doubtsOf(tool, isTile),
     ...leadOf(tool, plant),
   };
   const offered = {
     replace: tool.job === "change",
     measure: tool.measure_now,
-    confirm: words.seemsReplaced(tool),
   };
   const drawn = JSON.stringify([texts, offered, tool.job, tool.state, tool.life_used, tool.stale]);
   card.tool = tool;

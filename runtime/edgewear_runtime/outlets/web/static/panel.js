@@ -25,6 +25,7 @@ function adviceOf(tool, plant) {
   const measure = tool.measure_now ? "A measurement may let it run longer." : "";
   if (tool.state === "replace") return measure || "Change it before the next part.";
   if (tool.due_passes == null) return measure || "Its life left is not known yet.";
+  if (!tool.due_passes) return measure || "It may be due after any pass now.";
   const time = words.dueIn(tool, plant);
   return `Due after ${words.counted(...words.dueAfter(tool))}${time && `: ${time}`}. ${measure}`;
 }
@@ -47,13 +48,10 @@ function figuresOf(tool) {
 }
 
 function textsOf(tool, plant) {
-  const ago = tool.replaced_passes_ago;
   return {
     verdict: words.verdictOf(tool),
     advice: adviceOf(tool, plant),
-    offer: words.seemsReplaced(tool)
-      ? `Yes, it was replaced${ago ? ` ${words.counted(ago, "pass")} ago` : ""}`
-      : "",
+    offer: words.offerOf(tool),
     basis: BASES[tool.basis],
     note: tool.note,
     summary: `Life ${tool.life} of this pocket.${tool.idle_s == null ? "" : ` Last cut ${words.span(tool.idle_s)} ago.`}`,

@@ -48,7 +48,12 @@ export function stateOf(tool) {
 
 export const verdictOf = (tool) => ALARMS[tool.alarm] ?? VERDICTS[stateOf(tool)];
 export const cutOrSeen = (tool) => (tool.reasons.includes("age_unknown") ? "seen" : "cut");
-export const seemsReplaced = (tool) => tool.reasons.includes("possible_unreported_replacement");
+const seemsReplaced = (tool) => tool.reasons.includes("possible_unreported_replacement");
+
+export function offerOf(tool) {
+  const ago = tool.replaced_passes_ago;
+  return seemsReplaced(tool) ? `Yes, replaced${ago ? ` ${counted(ago, "pass")} ago` : " earlier"}` : "";
+}
 
 // Why a tool's figures should not be taken at face value, as [label, words].
 export function doubtsOf(tool) {
