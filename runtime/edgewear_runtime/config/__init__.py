@@ -106,7 +106,9 @@ class Config(Table):
 
     def pocket(self, machine: Machine, tool: str | None) -> Pocket:
         """A pocket's settings, or its type's, filled in from its machine's and then from the top level."""
-        own = machine.tools.get(tool or "") or Pocket()
+        number = topics.tool_number(tool or "")
+        respelt = (each for name, each in machine.tools.items() if topics.tool_number(name) == number)
+        own = machine.tools.get(tool or "") or next(respelt, Pocket())
         own = msgspec.structs.replace(self.types[own.type], type=own.type) if own.type else own
         return msgspec.structs.replace(
             own,

@@ -63,3 +63,8 @@ def wear(machine: str, tool: str) -> str:
 
 def status(node: str) -> str:
     return f"{ROOT}/nodes/{node}/status"
+
+
+def tool_number(name: str) -> str:
+    """T7, T07 and 7 are all the tool 7. Any other name stays as it is."""
+    return found[1] if (found := re.fullmatch(r"T?0*([0-9]+)", name)) else name

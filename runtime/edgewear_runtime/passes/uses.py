@@ -5,7 +5,7 @@ going on later gives the same passes. Values that share a time may come in any o
 a use ends at once, but begins only when time passes.
 
 While the execution or the tool is unknown the machine is unseen. A use goes on through that, marked
-`lost_samples`, and `outages` rises if a whole pass could have hidden there.
+`lost_samples`, and a tool's outages rise if a whole pass of it could have hidden there.
 """
 
 from collections.abc import Mapping
@@ -14,9 +14,11 @@ from typing import Any
 import msgspec
 
 from edgewear_runtime.events import Event
+from edgewear_runtime.mqtt.topics import tool_number
 from edgewear_runtime.passes.program import DEFAULT_TOOL
 from edgewear_runtime.passes.steady import SPEED, Mean, Steady
 from edgewear_runtime.passes.steps import FoundPass
+from edgewear_runtime.passes.unseen import MOST_STEPS, NIGHT_S, Route, Step, Unseen
 
 SIGHT = frozenset(["execution", "tool"])  # without either, the machine is unseen
 STATE = SIGHT | {"program", "mode", "part_count", "feed_override"}  # all other tags are loads and speeds
@@ -67,20 +69,11 @@ class Use(msgspec.Struct):
         return lasted or max(loads, default=0) >= CUTTING_LOAD
 
 
-class Unseen(msgspec.Struct):
-    """How the machine stood when it was last seen."""
-
-    since: float
-    running: bool
-    tool: str | None
-    program: str | None
-    count: float | None
-
-
 class Uses(msgspec.Struct):
     """One machine."""
 
     outages: int = 0  # so far, in which passes may have been missed
+    skips: dict[str, int] = {}  # by tool: further ones, in which only some tools can have cut
     time: float | None = None  # of the last reading
     now: float = 0.0  # seconds since the first: unlike a controller's clock, it never steps back
     said: dict[str, Any] = {}  # the last known execution, tool, program, mode, part count and override
@@ -91,7 +84,8 @@ class Uses(msgspec.Struct):
     signals: Steady = msgspec.field(default_factory=Steady)
     tool_since: float = 0.0
     run_since: float | None = None  # None between programs
-    run_s: float = 0.0  # how long the last whole run took
+    route: Route = msgspec.field(default_factory=Route)
+    trail: list[Step] = []  # of this run
     adrift: bool = False  # some of this run went unseen, so its uses cannot be numbered
     unseen: Unseen | None = None
     absent: bool = False  # the next reading does not follow on from the last
@@ -128,10 +122,15 @@ class Uses(msgspec.Struct):
                     self._beat()
         return found
 
-    def away(self) -> None:
-        """Readings are missed up to the next one."""
+    def away(self, listening: bool = False) -> None:
+        """There are no readings up to the next one. If we were `listening`, the source itself had stopped."""
         self.absent, self.stale = True, self.said.keys() & SIGHT
         self._lose_sight()
+        if self.unseen and not listening:
+            self.unseen.missed = True
+
+    def outages_of(self, tool: str) -> int:
+        return self.outages + self.skips.get(tool_number(tool), 0)
 
     def _move_to(self, time: float, tags: Mapping[str, Any]) -> None:
         if self.time is not None and time > self.time:
@@ -156,9 +155,14 @@ class Uses(msgspec.Struct):
     def _lose_sight(self) -> None:
         if SIGHT & self.said.keys() and not self.unseen:
             said, running = self.said.get, self.run_since is not None
-            self.unseen = Unseen(self.now, running, said("tool"), said("program"), said("part_count"))
             if running and self._cutting() and not (self.open or self.counted):
                 self._begin(lost=False)
+            done = [tool for tool, _ in self.trail]
+            spent = [use.time.seconds for use in (self.counted, self.open) if use]
+            stood = said("tool"), said("program"), said("part_count")
+            self.unseen = Unseen(
+                self.now, running, *stood, self._working(), done, sum(spent) if spent else None
+            )
 
     def _change(self, name: str, before: Any, value: Any) -> list[FoundPass]:
         found = []
@@ -166,7 +170,7 @@ class Uses(msgspec.Struct):
             self.beats = 0
         if before is None and name in SIGHT:  # what went before was a guess
             self.open = self.counted = self.unseen = None
-            self.uses = {}
+            self.uses, self.trail = {}, []
             self.signals.waiting.clear()
         if name == "tool" and value != CHANGING:
             if not (self.open and self.open.tool == value):
@@ -178,9 +182,10 @@ class Uses(msgspec.Struct):
         elif name == "execution" and value == "ended" and self.run_since is not None:
             found = self._close(changed=False)
             if found or self.uses:
-                self.run_s = self.run_s if self.adrift or self.unseen else self.now - self.run_since
+                if not (self.adrift or self.unseen):
+                    self.route = self.route.after(self.said.get("program"), self.trail)
                 self._end_part(by_count=False)
-            self.run_since, self.uses, self.adrift = None, {}, False
+            self.run_since, self.uses, self.trail, self.adrift = None, {}, [], False
         elif name == "execution" and value == "running" and self.run_since is None:
             self.run_since = self.now
         return found
@@ -188,7 +193,7 @@ class Uses(msgspec.Struct):
     def _elapse(self, seconds: float) -> None:
         said, signals, start = self.said, self.signals, self.now
         if seconds > SILENT_S and (self.beats >= HABIT or (seconds > LONGEST_SILENCE_S and self._cutting())):
-            self.away()
+            self.away(listening=True)
         self.now += seconds
         signals.note_gap(seconds)
         unknown = self.unknown
@@ -216,6 +221,10 @@ class Uses(msgspec.Struct):
         """A controller that has never known its execution is followed by its tool alone."""
         return "tool" in self.unknown or ("execution" in self.unknown and "execution" in self.said)
 
+    def _working(self) -> bool:
+        """Unless the machine is known to stand still."""
+        return self.said.get("execution", "running") == "running" and self.said.get("mode") != "manual"
+
     def _cutting(self) -> bool:
         said = self.said.get
         stalled = said("feed_override") == 0 and "feed_override" not in self.unknown
@@ -238,12 +247,31 @@ class Uses(msgspec.Struct):
         same = (was.tool, was.program, was.count) == (said("tool"), said("program"), said("part_count"))
         if seconds <= BLINK_S:
             return False
-        # Nothing happened if all stands as it did, and there was no time, or the count proves it.
-        too_short = seconds < TOOL_CHANGE_S if running else seconds < self.run_s or self.count_step > 0
-        if not (same and running == was.running and too_short and not self.stale):
-            self.outages += 1
-            self.adrift = running
+        hidden = None
+        if not self.stale:
+            if was.program == said("program") and len(self.skips) < MOST_COUNTED:
+                tool = None if said("tool") in (NO_TOOL, CHANGING) else said("tool")
+                hidden = self.route.hidden(was, seconds, tool, self._cutting())
+            # Nothing happened if all stands as it did, and there was no time, or the count proves it.
+            if running:
+                proven = seconds < TOOL_CHANGE_S and (self.count_step > 0 or not hidden)
+            else:
+                proven = seconds < self.route.least_s or self.count_step > 0
+            if (same and running == was.running and proven) or self._was_switched_off(was, seconds):
+                return running
+        self.adrift = running
+        self.outages += hidden is None
+        for number in map(tool_number, hidden or ()):
+            self.skips[number] = self.skips.get(number, 0) + 1
         return running
+
+    def _was_switched_off(self, was: Unseen, seconds: float) -> bool:
+        """It stood still as its source went dark, and is back as it was left, or as it starts up."""
+        said = self.said.get
+        untouched = said("tool") in (was.tool, NO_TOOL, CHANGING) and said("program") == was.program
+        counted = (said("part_count") or 0) > (was.count or 0)
+        woken = seconds >= NIGHT_S or said("mode") == "manual"
+        return untouched and woken and not (was.missed or was.cutting or self._working() or counted)
 
     def _count(self, step: float) -> list[FoundPass]:
         if step < 0:  # the counter was reset
@@ -302,6 +330,8 @@ class Uses(msgspec.Struct):
         key = f"{use.tool}/{use.program or ''}"
         has_parts = "execution" in self.said or "part_count" in self.said  # or there is no run to count in
         number = self.uses[key] = min(self.uses.get(key, 0) + 1, MOST_USES if has_parts else 1)
+        if len(self.trail) < MOST_STEPS:
+            self.trail.append((use.tool, use.time.seconds))
         self.cuts[use.tool] = self.cuts.get(use.tool, 0) + 1
         self.part, self.part_over = self.part + self.part_over, False
         operation = f"{use.program}#{number}" if use.program else str(number)
@@ -310,7 +340,7 @@ class Uses(msgspec.Struct):
         lost = use.lost or (self.adrift and self.per_part.get(use.tool) != 1)
         return FoundPass(
             use.tool, (0, 0), start, ("lost_samples",) if lost else (), operation,
-            self.per_part.get(use.tool), outages=self.outages,
+            self.per_part.get(use.tool), outages=self.outages_of(use.tool),
             values=(use.steady if use.steady.seconds else use.edges).values(),
             duration_s=round(use.time.seconds, 3), part=self.part if has_parts else None, time=self.time,
         )  # fmt: skip

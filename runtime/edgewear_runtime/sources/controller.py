@@ -25,6 +25,7 @@ class Batch(msgspec.Struct):
     instance: str = ""  # the run of the agent that the sequence numbers belong to
     next: int = 0  # the first sequence number that it does not cover
     after_gap: bool = False
+    watched: bool = False  # we were listening when the source's last run ended, and have this one's start
     backlog: bool = False  # it may be older than what people have entered meanwhile
     overview: bool = False  # each item's newest value, sent beside the changes
 
@@ -83,7 +84,8 @@ class Controller:
 
     def batch(self, batch: Batch, refused: list[Refusal]) -> Iterator[FoundPass]:
         state, gap = self.state, batch.after_gap
-        if (batch.source, batch.instance) != (state.source, state.instance) or (gap and batch.overview):
+        restarted = (batch.source, batch.instance) != (state.source, state.instance)
+        if restarted or (gap and batch.overview):
             state.source, state.instance, gap = batch.source, batch.instance, True
             state.sequences, state.next, state.awaited, self.pressing = {}, 0, [], True
         rows = [row for row in batch.rows if not row[0] or row[0] > state.sequences.get(row[2], 0)]
@@ -97,7 +99,7 @@ class Controller:
             state.awaited = [row[0] for row in rows]
             return
         if gap:
-            self.uses.away()
+            self.uses.away(listening=restarted and batch.watched)
         if batch.overview and rows:
             newest = max(row[1] for row in rows)
             rows = [(sequence, newest, tag, value) for sequence, _, tag, value in rows]

@@ -21,6 +21,7 @@ class Feed(ABC):
         self.machines: list[str] = []
         self.trouble: str | None = UNASKED
         self.flaws: list[str] = []  # what needs a person, though it answers
+        self.caught_up = False  # with all that the source had, when it last answered
         self.stopping = threading.Event()
         self.thread = threading.Thread(target=self._keep_following, name=url, daemon=True)
         self.deliver: Callable[[Mapping[str, Batch]], None] = lambda batches: None  # returns once stored

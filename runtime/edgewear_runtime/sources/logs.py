@@ -73,6 +73,7 @@ def _device(path: Path, machine: str | None) -> devices.Device:
     except Refusal as refusal:
         raise InputError(f"{path}: {refusal}") from refusal
     fitting = [each for each in found if machine in (None, each.machine, *each.names)]
+    fitting = fitting or [each for each in found if each.machine.lower() == str(machine).lower()]
     if len(fitting) == 1:
         return fitting[0]
     if not found:

@@ -83,6 +83,10 @@ class OpcUaServer(Feed):
             )
             results = dict(zip(self.tags, handles, strict=True))
             unread = self._note_unread(nodes, [results[node] for node in nodes.values()])
+            (start,) = await client.read_attributes(
+                [client.get_node(ua.ObjectIds.Server_ServerStatus_StartTime)]
+            )
+            started = str(start.Value and start.Value.Value)  # tells one run of the server from the next
             self.answered()
             first, beat_at = True, 0.0
             while not self.stopping.is_set():
@@ -95,11 +99,13 @@ class OpcUaServer(Feed):
                 if self.changes or (not first and time.monotonic() > beat_at + ANSWER_S):
                     rows, self.changes = sorted(self.changes, key=lambda row: row[1]), []  # sent node by node
                     rows += [(0, 0.0, tag, None) for tag in unread if first]
-                    batch = Batch(self.url, rows, after_gap=first, overview=first)
+                    batch = Batch(
+                        self.url, rows, started, after_gap=first, overview=first, watched=self.caught_up
+                    )
                     await asyncio.get_running_loop().run_in_executor(
                         None, self.deliver, {self.machines[0]: batch}
                     )
-                    first, beat_at = False, time.monotonic()
+                    first, beat_at, self.caught_up = False, time.monotonic(), True
 
     def datachange_notification(self, node: Node, _: Any, data: Any) -> None:
         value = data.monitored_item.Value

@@ -12,7 +12,9 @@ from edgewear_runtime.config import Limits, Machine
 from edgewear_runtime.errors import Refusal
 from edgewear_runtime.events import Event
 from edgewear_runtime.mqtt.inbox import Message
+from edgewear_runtime.mqtt.topics import tool_number
 from edgewear_runtime.passes.assembler import Assembler, Step
+from edgewear_runtime.passes.steady import LOAD
 from edgewear_runtime.passes.steps import FoundPass, Need, ToolEvent
 from edgewear_runtime.passes.timeline import Progress
 from edgewear_runtime.passes.uses import CHANGING, NO_TOOL
@@ -96,6 +98,10 @@ class Station:
             return f"Frames of {self.name} lack the channel {channel}"
         if "tool" in uses.unknown and "execution" not in uses.unknown and uses.run_since is not None:
             return f"{self.name} runs a program, but its tool is unknown, so its passes are not counted"
+        if "tool" not in uses.said and "tool" not in uses.unknown:
+            for name in uses.signals.loads:
+                if "tool" in name and not name.endswith(LOAD):
+                    return f"{self.name} sends no `tool`, so all its passes go to one pocket: is it `{name}`?"
         return None
 
     def vet_tags(self, message: Message) -> None:
@@ -145,7 +151,7 @@ class Station:
             elif isinstance(step, ToolEvent) and step.event.type == "tool_replaced":
                 self.replaced.update([step.tool] if step.tool in self.pockets else [])
             if not isinstance(step, Refusal):
-                step.outages += self.controller.uses.outages
+                step.outages += self.controller.uses.outages_of(step.tool)
             yield step
         for step in found:
             if isinstance(step, FoundPass):
@@ -190,10 +196,13 @@ class Station:
         return msgspec.structs.replace(event, tool=self._pocket(event.tool))
 
     def _pocket(self, tool: str) -> str:
-        """7, "07" and "7.000000" are one pocket, which keeps the spelling that it has."""
+        """7, "T07" and "7.000000" are one pocket, which keeps the spelling that it has."""
         if tool not in self.pockets:
-            plain = tags.word(tool)
-            tool = next((each for each in sorted(self.pockets) if plain and tags.word(each) == plain), tool)
+            tool = next((each for each in sorted(self.pockets) if _plain(each) == _plain(tool)), tool)
             if len(self.pockets) < self.most_tools:
                 self.pockets.add(tool)
         return tool
+
+
+def _plain(tool: str) -> str:
+    return tool_number(tags.word(tool) or tool)

@@ -95,6 +95,33 @@ def test_what_the_agent_no_longer_holds_is_an_outage(desk, fault):
     assert len({p.start.id for p in made.passes}) == len(made.passes) <= 6
 
 
+@pytest.mark.parametrize(("service_off", "outages"), [(False, 0), (True, 1)])
+def test_an_agent_that_is_switched_off_with_its_machine_is_no_outage(desk, caplog, service_off, outages):
+    with Agent() as agent:
+        agent.play("lathe", part(0))
+        made = desk(of(agent))
+        caught_up(made, agent)
+    if service_off:
+        made.restart()
+    made.until(lambda: made.intake.feeds[0].trouble)
+    agent.restart("2027-01-15T21:00:00Z")
+    agent.play("lathe", part(500))
+    with agent:
+        made.until(lambda: len(made.passes) == 4)
+    assert [found.outages for found in made.passes] == [0, 0, outages, outages]
+    assert "has restarted" in caplog.text
+
+
+@pytest.mark.parametrize(("scheme", "hint"), [("https", "only http://"), ("http", "the agent's port")])
+def test_a_wrong_scheme_or_port_gets_a_hint(tmp_path, mosquitto, scheme, hint):
+    with Agent() as agent:
+        url = agent.url if scheme == "https" else mosquitto.url
+        (path := tmp_path / "c.toml").write_text(
+            f"state_dir = 'state'\n[[mtconnect]]\nurl = '{scheme}://{url.partition('//')[2]}'"
+        )
+        assert hint in next(line[2] for line in check(load_config(path)) if line[0] == "source")
+
+
 def test_an_agent_that_restarts_and_tells_its_past_again_doubles_nothing(desk):
     with Agent() as agent:
         made = desk(of(agent))

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
 from edgewear_runtime.cli import main
-from edgewear_runtime.config import Machine, Value
+from edgewear_runtime.config import Machine, Value, load_config
 from edgewear_runtime.errors import Refusal
 from edgewear_runtime.mqtt import topics
 from edgewear_runtime.mqtt.broker import Broker
@@ -264,3 +264,21 @@ def test_any_message_is_read_or_refused_in_our_own_words(key, documents):
             refused.append(refusal)
     assert all(str(each).startswith(("`", "the message ", "tags ", "tag ")) for each in refused)
     assert all(topics.NAME.fullmatch(tool) and tool.lower() not in ("none", "nan", "0") for tool in tools)
+
+
+def test_a_pocket_that_the_config_calls_t7_is_the_controllers_tool_7(desk):
+    made = desk("[machines.m.tools.T01]\nplanned_parts = 9")
+    made.send(EVENTS, {"id": "a", "type": "tool_replaced", "tool": "T2"})
+    for time, changes in shift(1):
+        made.send(TAGS, {"time": time} | changes)
+    assert [found.tool for found in made.passes] == ["T01", "T2"]
+    config = load_config(made.path)
+    assert config.pocket(config.machines["m"], "1").planned_parts == 9
+
+
+def test_a_tool_under_another_name_is_pointed_out(desk):
+    made = desk()
+    made.send(TAGS, {"execution": "ACTIVE", "Tool Number": 7, "tool_load": 3})
+    assert "is it `tool_number`?" in made.intake.stations["m"].problem
+    made.send(TAGS, {"tool": 7})
+    assert made.intake.stations["m"].problem is None

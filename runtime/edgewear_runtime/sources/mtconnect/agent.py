@@ -4,6 +4,7 @@ Where that place is gone, after a restart or an overrun, it goes on from the old
 """
 
 import http.client
+import logging
 import re
 import ssl
 import time
@@ -25,7 +26,9 @@ from edgewear_runtime.sources.mtconnect.streams import Streams
 ANSWER_S = 10.0
 POLL_S = 0.5
 MOST_TRIES = 10
+NO_AGENT = "; is that the agent's port? It is often 5000, and 7878 is an adapter's"
 PAGE = 4000  # observations in one request
+log = logging.getLogger("edgewear")
 
 
 class Declined(InputError):
@@ -74,7 +77,9 @@ class HttpAgent(Feed):
     def _probe(self) -> None:
         probe = self._get("probe")
         if probe.tag != "MTConnectDevices":
-            raise Refusal("malformed_document", f"/probe gives <{probe.tag[:40]}>, not MTConnectDevices")
+            raise Refusal(
+                "malformed_document", f"/probe gives <{probe.tag[:40]}>, not MTConnectDevices{NO_AGENT}"
+            )
         self.items, self.flaws = self.roster.enrol(self.agent, find_devices(probe))
         self.machines = sorted({machine for targets in self.items.values() for machine, _ in targets})
         if not self.machines:
@@ -100,7 +105,7 @@ class HttpAgent(Feed):
                 if not current.first <= start <= current.next:
                     start, tries = self._resume(current, tries), tries + 1
                 elif start > current.last:  # some agents take "nothing new" for an error
-                    behind = False
+                    behind, self.caught_up = False, True
                     self._rest()
                 elif count > 1:
                     count = most = max(count // 4, 1)
@@ -117,9 +122,9 @@ class HttpAgent(Feed):
                 start, tries = self._resume(Streams.of(self._get("current")), tries), tries + 1
                 continue
             self._send(instance, max(page.next, start), self._rows(page), self.machines, backlog=behind)
-            caught_up = page.next <= start or (page.next > page.last and page.next - start < count // 10)
+            self.caught_up = page.next <= start or (page.next > page.last and page.next - start < count // 10)
             start, tries, count = max(page.next, start), 0, min(count * 2, most)
-            if caught_up:
+            if self.caught_up:
                 behind = False
                 self._rest()
 
@@ -150,8 +155,14 @@ class HttpAgent(Feed):
             before = [row for row in rows.get(name, []) if row[0] < start]
             tags = {tag for targets in self.items.values() for machine, tag in targets if machine == name}
             stood[name] = before + [(0, 0.0, tag, None) for tag in sorted(tags - {row[2] for row in before})]
+        if runs := {places[name][0] for name in lost} - {""}:
+            what = (
+                "no longer holds all that we had yet to read" if current.instance in runs else "has restarted"
+            )
+            log.warning("%s %s", self.url, what)
         self.places = {name: place for name, place in self.places.items() if name in kept}
-        self._send(current.instance, start, stood, lost, after_gap=True, overview=True, backlog=True)
+        how = {"after_gap": True, "overview": True, "backlog": True, "watched": self.caught_up and start <= 1}
+        self._send(current.instance, start, stood, lost, **how)
         return min(start, *kept.values()) if kept else start
 
     def _step_over(self, start: int) -> int:
@@ -188,8 +199,13 @@ class HttpAgent(Feed):
                 raise Refusal(refusal.kind, f"the answer to /{name} is refused: {refusal}") from None
             root = Element("none")
         if root.tag == "MTConnectError" or 400 <= status < 500:
-            code = next((each.get("errorCode") for each in root.iter() if each.get("errorCode")), None)
-            raise Declined(f"{self.url}: declines /{name} with {str(code or f'HTTP status {status}')[:40]!r}")
+            for each in root.iter():
+                if code := each.get("errorCode"):
+                    said = " ".join("".join(each.itertext()).split()) or code
+                    raise Declined(f"{self.url}: declines /{name} with {code[:40]!r}: {said[:120]!r}")
+            raise Declined(
+                f"{self.url}: answers /{name} with HTTP status {status}{NO_AGENT * (status == 404)}"
+            )
         if status != 200:
             raise InputError(f"{self.url}: answers /{name} with HTTP status {status}")
         return root
@@ -212,4 +228,10 @@ class HttpAgent(Feed):
             if reused and again:  # an agent may close a connection that was idle
                 return self._fetch(request, again=False)
             why = getattr(error, "verify_message", None) or getattr(error, "strerror", None)
-            raise InputError(f"{self.url}: cannot be reached: {why or 'it gives no HTTP answer'}") from error
+            if isinstance(error, ssl.SSLError) and not isinstance(error, ssl.SSLCertVerificationError):
+                why = "it gives no TLS answer; most agents speak only http://"
+            elif isinstance(error, http.client.HTTPException | ConnectionResetError):
+                why = f"it gives no HTTP answer{NO_AGENT}"
+            raise InputError(
+                f"{self.url}: cannot be reached: {why or 'it does not answer in time'}"
+            ) from error

@@ -42,10 +42,10 @@ class AgentSink:
             items = self.items.get(device, {})
             rows = page.rows(items, refused)
             for name in {name for targets in items.values() for name, _ in targets}:
-                batch = Batch(
-                    self.url, rows.get(name, []), page.instance, page.next, overview=kind == "Current"
-                )
-                batches[name] = batch
+                batches[name] = Batch(
+                    self.url, rows.get(name, []), page.instance, page.next,
+                    overview=kind == "Current", watched=page.first <= 1,
+                )  # fmt: skip
         return batches
 
     def _learn(self, device: str, page: streams.Streams) -> None:
