@@ -46,7 +46,8 @@ def span(seconds: float) -> str:
 def _call(e: Estimate, activity: Activity, silent: bool, now: float, shift_s: float) -> Call:
     left, cut_at, stale = e.passes_left, activity.last_cut(e), _stale(activity, e.machine, silent, now)
     due = left if left is None or e.passes_left_low is None else min(e.passes_left_low, left)
-    parts, due_s, pace = e.parts_left, None, activity.pace(e)
+    parts, pace = e.parts_left, activity.pace(e)
+    due_s: float | None = None
     if not due:
         parts, due_s = parts and due, due
     elif left:
