@@ -6,7 +6,7 @@ place, and which msgspec can store as JSON or MessagePack.
 
 import math
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from copy import deepcopy
 from dataclasses import replace
 
@@ -40,6 +40,10 @@ DOUBTS = {
     "possible_false_replacement",
 }
 BLIND_PASSES = 3  # so too after this many with no usable signals
+
+
+def _has_doubt(reasons: Iterable[str]) -> bool:
+    return any(reason.partition(":")[0] in DOUBTS for reason in reasons)
 
 
 class LifeState(msgspec.Struct):
@@ -184,7 +188,7 @@ class Estimator:
         return operation, verdict
 
     def _question(self, life: LifeState, wear_um: float) -> None:
-        """A measurement may side with the last one, with the readings, or with a likely replacement."""
+        """A measurement may side with the last one, the readings, the count or a likely replacement."""
         self._adopt(life)
         tracker, track = self.spec.tracker, life.track
         if not life.age.known and track.smooth is None:
@@ -194,6 +198,8 @@ class Estimator:
             tracker.believe(track),
             tracker.believe(msgspec.structs.replace(track, measured=None, least=0.0)),
         ]
+        if _has_doubt(life.reasons):
+            beliefs.append(tracker.believe(Track(age=life.age.cuts)))
         if life.watch.renewed is not None:
             beliefs.append(tracker.believe(Track(age=life.age.cuts - life.watch.renewed)))
 
@@ -235,7 +241,7 @@ class Estimator:
         )
         if not age.known and track.smooth is None:
             return life.work.show(estimate, age)
-        doubted = track.blind >= BLIND_PASSES or any(reason.partition(":")[0] in DOUBTS for reason in reasons)
+        doubted = track.blind >= BLIND_PASSES or _has_doubt(reasons)
         doubted &= self.spec.tracker.tracked
         self.advice.give(estimate, track, doubted, age)
         estimate.state = graver(estimate.state, life.state)

@@ -15,7 +15,7 @@ RISKS = (0.001, 0.5)
 LEAD = (
     0.12  # of the passes cut so far, and at least one: `warning` shows this long before `replace` is expected
 )
-MEASURED_RISK = 0.75  # of the risk: before asking for a measurement, and again after it
+MEASURED_RISK = 0.6  # of the risk: before asking for a measurement, and again after it
 DOUBTED = 2.0  # times the usual width of the interval, while the signals are in doubt
 ORDER: tuple[State, ...] = ("unknown", "ok", "warning", "replace")
 
@@ -45,6 +45,16 @@ class Advice:
         return -NormalDist().inv_cdf(self.risk), -NormalDist().inv_cdf(self.risk * MEASURED_RISK)
 
     @cached_property
+    def _margin(self) -> float:
+        """At least the margin that a count needs at this limit, less what the readings explain."""
+        tracker, noise = self.tracker, self.tracker.noise
+        if not (self.limit_um and (usual := self._deviations[0] * noise.error) > 0):
+            return noise.margin
+        count = at_risk(tracker.counts(self.limit_um, Track()), self.risk)
+        short = tracker.root(self.limit_um) - tracker.usual(count) + self._overshoot
+        return max(noise.margin, noise.unexplained**2 * short / usual)
+
+    @cached_property
     def _overshoot(self) -> float:
         return self.tracker.overshoot(self.limit_um) if self.limit_um else 0.0
 
@@ -61,7 +71,7 @@ class Advice:
         # Where not even a new tool would finish a part, the tool has to be changed within one.
         needed, per_part = (age.needed, age.per_part) if age.per_part <= self._new_tool_spare else (1, 1)
         belief, (whole, part) = tracker.believe(track), self._deviations
-        margin = 1.0 if track.measured else tracker.noise.margin
+        margin = 1.0 if track.measured else self._margin
         left = tracker.passes_to(limit, belief)
         low = self._quantile(belief, left, max(COVERED, whole) * margin)
         early = self._quantile(belief, left, part * margin, self._overshoot)

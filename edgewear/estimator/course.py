@@ -47,6 +47,11 @@ class Recent(msgspec.Struct, array_like=True):
     trail: list[float] = []  # how far that lay above each of the few before it, beyond the usual growth
     rise: float = 0.0  # since new, steps and all
 
+    @property
+    def above(self) -> float:
+        """How far the last lay above them all: its share of the noise."""
+        return fmean([0.0, *self.trail])
+
 
 class Watch(msgspec.Struct):
     """What is kept of a life's signals. Levels and gains are logs."""
@@ -139,7 +144,8 @@ class Course(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         if (
             abs(feed - watch.feed) > LEAST_FEED < abs(feed) and operation in watch.recent
         ):  # a known cause: learn its size
-            watch.feed_power = min(max(self._step(watch, operation, marks[0]) / feed, 0.0), 2 * KIENZLE)
+            step = self._step(watch, operation, marks[0]) + watch.recent[operation].above
+            watch.feed_power = min(max(step / feed, 0.0), 2 * KIENZLE)
         watch.feed, watch.shifted = feed, watch.shifted + 1
         strength = marks[0] - watch.feed_power * feed
         if operation in watch.old_tool:
@@ -165,7 +171,7 @@ class Course(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             step, stray = self._step(watch, operation, strength), watch.stray
             if abs(step - stray) < min(abs(step), abs(stray)):
                 if recent.trail or operation in watch.starts.settled:  # one pass is too little to step from
-                    self._shift(watch, (stray + step - self.growth) / 2)
+                    self._shift(watch, (stray + step - self.growth) / 2 + recent.above)
             elif step * stray <= 0 and not self._is_ordinary(
                 watch, operation, step
             ):  # else they are moving on
@@ -186,7 +192,7 @@ class Course(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def _take_rise(self, watch: Watch, age: int) -> None:
         rise = fmean(recent.rise for recent in watch.recent.values())
         watch.rises = [*watch.rises, rise][-RENEWED_PASSES:]
-        has_risen = watch.peak > max(self.rise / 3, -self.steps[0], NOTABLE)
+        has_risen = watch.peak > max(self.rise / 3, -self.steps[0])
         if watch.renewed is None and has_risen and max(watch.rises) < RENEWED * watch.peak:
             watch.renewed = max(age - RENEWED_PASSES - len(watch.recent) * 3 // 4, 0)
         watch.peak = max(watch.peak, min(watch.rises))

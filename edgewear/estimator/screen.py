@@ -1,7 +1,7 @@
 """Judging a pass's signals against the training data, before any model sees them."""
 
 import math
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import msgspec
@@ -27,18 +27,28 @@ CLIPPED_SHARE, CLIPPED_SAMPLES = 0.01, 8
 
 def signature(sensing: Sensing, seen: Observation) -> np.ndarray:
     """3 x channels: the logs of strength, kurtosis and centre frequency. NaN where a feature is absent."""
-    column = dict(zip(sensing.features, np.abs(seen.features).T, strict=True))
-    rows = np.full((1 + len(SHAPES), len(sensing.channels)), np.nan)
+    values, (strengths, shapes) = np.abs(seen.features), _columns(sensing.features)
+    rows = np.full((1 + len(SHAPES), len(values)), np.nan)
     if seen.roughness is not None:  # rises with frequency too, and needs no FFT
-        column.setdefault("center_frequency", seen.roughness)
-    for name, power in STRENGTHS.items():
-        if name in column and np.isnan(rows[0]).any():
-            rows[0] = np.where(np.isnan(rows[0]), column[name] ** power, rows[0])
-    if np.isnan(rows[0]).any():
-        rows[0] = np.where(np.isnan(rows[0]), np.fmax.reduce(np.abs(seen.features), axis=1), rows[0])
-    for row, name in enumerate(SHAPES, 1):
-        rows[row] = column.get(name, np.nan)
+        rows[-1] = seen.roughness
+    for row, column in shapes:
+        rows[row] = values[:, column]
+    for column, power in strengths:
+        np.copyto(rows[0], values[:, column] ** power, where=np.isnan(rows[0]))
+        if not math.isnan(rows[0].sum()):
+            break
+    else:
+        np.copyto(rows[0], np.fmax.reduce(values, axis=1), where=np.isnan(rows[0]))
     return np.log(np.maximum(rows, 1e-300))
+
+
+@lru_cache(maxsize=64)
+def _columns(features: tuple[str, ...]) -> tuple[list[tuple[int, float]], list[tuple[int, int]]]:
+    """Where the strengths are, with their powers; and the shapes, each after its row in a signature."""
+    return (
+        [(features.index(name), power) for name, power in STRENGTHS.items() if name in features],
+        [(row, features.index(name)) for row, name in enumerate(SHAPES, 1) if name in features],
+    )
 
 
 def clipped(seen: Observation) -> np.ndarray:
@@ -58,7 +68,7 @@ class Screen(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True)
 
     typical: list[list[float | None]]  # the median signature
     quiet: list[float]  # a low strength, per channel
-    low: list[list[float | None]] = []  # the extremes of the signature
+    low: list[list[float | None]] = []  # the extremes of the signature, widened where tools were few
     high: list[list[float | None]] = []
     lengths: tuple[int, int] | None = None  # the extremes, in samples, where the window grows with the pass
     often_dead: tuple[str, ...] = ()  # channels that were so in most of training, and are not flagged for it
@@ -76,8 +86,9 @@ class Screen(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True)
         reasons, marks = list(cut.reasons), signature(sensing, cut.observation) if cut.observation else None
         if worst(reasons) != "bad" and (fault := "pass_too_short" if marks is None else self._fault(marks)):
             reasons.append(fault)
-        flat = marks is not None and (marks[0] < self._arrays[1] - FLAT).all()
-        showed: Showed = "cut" if "no_cut" not in reasons else "flat" if flat else "air"
+        showed: Showed = "cut"
+        if "no_cut" in reasons:
+            showed = "flat" if marks is not None and (marks[0] < self._arrays[1] - FLAT).all() else "air"
         if marks is None or worst(reasons) == "bad":
             return Look(reasons, showed, None)
         marks[:, marks[0] < self._arrays[1] - DEAD] = np.nan
@@ -85,9 +96,11 @@ class Screen(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True)
 
     def _fault(self, marks: np.ndarray) -> str | None:
         typical, quiet = self._arrays[:2]
-        if not np.isfinite(marks[0]).all():
+        if not math.isfinite(marks[0].sum()):
             return "not_finite"
-        if (marks[0] > typical[0] + CORRUPT).any() or (marks[1] > typical[1] + SPIKES).mean() > 0.5:
+        if (marks[0] > typical[0] + CORRUPT).any() or 2 * np.count_nonzero(
+            marks[1] > typical[1] + SPIKES
+        ) > len(quiet):
             return "corrupt_signal"
         return "no_cut" if (marks[0] < quiet - AIR).all() else None
 

@@ -68,6 +68,7 @@ class Noise(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     drift: float = 0.0  # of the wear, one typical life after a measurement
     pace: float = 0.0  # of the log of the passes left, were the wear known
     margin: float = 1.0  # how many times `error` it took to be in time
+    unexplained: float = 0.0  # the share of the curve's error that the readings left
 
     def wander(self, lives: Amount) -> Amount:
         """The variance that the readings' distance from the curve gains in this share of a life."""

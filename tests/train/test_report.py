@@ -53,6 +53,34 @@ def test_a_comparison_of_tools_run_to_failure(edgewear, tmp_path):
     assert "flatters" in page
 
 
+def test_the_page_leads_with_the_decision_and_says_what_was_run(edgewear, tmp_path):
+    flags = ["--limit-um", 70, "--risk", 0.5, "--drop-channel", "load", "--report", tmp_path / "page.html"]
+    shown = edgewear("evaluate", write_set(tmp_path), *flags).stdout
+    page = (tmp_path / "page.html").read_text("utf-8")
+    assert "Wear limit 70 µm. Risk 50%. Flat in each test tool: load." in page
+    assert page.index('id="decision"') < page.index('id="verdict"') and "load" not in cells(page, "leaning")
+    for model, late in cells(page, "advice").items():
+        assert re.search(rf"^{model} +{late:.0f} ", shown, re.M)
+    for tool, words in re.findall(r"^([b-g]) +(\d+ early|\d+ late|on time|never)", shown, re.M) or [None]:
+        assert re.search(rf"<th>{tool}<td>\d+<td[^>]*>{words}<", page)
+    assert "On the worst tool, " in page and not re.search("fold|pooled|cautious|light-dark", page, re.I)
+
+
+def test_a_comparison_looks_at_a_model_that_can_be_deployed(edgewear, tmp_path):
+    edgewear(
+        "compare",
+        write_set(tmp_path),
+        "--models",
+        "extra-trees",
+        "--seeds",
+        1,
+        "--report",
+        tmp_path / "p.html",
+    )
+    page = (tmp_path / "p.html").read_text("utf-8")
+    assert "<h1>pass-count on" in page and "flatters" not in page
+
+
 def test_a_report_that_cannot_be_written_is_refused_first(edgewear, tmp_path):
     result = edgewear("evaluate", "no-such-set", "--report", tmp_path / "missing" / "page.html", fails=True)
     assert "its folder is missing" in result.stderr

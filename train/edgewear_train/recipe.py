@@ -1,7 +1,7 @@
 """What a kind of model must supply. `fitting` does the rest, the same way for all."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,7 @@ class TrainingLife:
     length: float | None = None  # of the whole life in passes, where the target is passes left
     from_new: bool = True
     guessed: np.ndarray | bool = False  # per cut: the target was filled in, not measured
+    recalled: dict[bytes, list[np.ndarray]] = field(default_factory=dict, init=False)  # see `inputs._vectors`
 
     @cached_property
     def dead(self) -> np.ndarray:

@@ -11,6 +11,8 @@ from edgewear_train.comparison import PASS_COUNT, Comparison
 
 MOST_TOOL_COLUMNS = 4
 COLUMNS = {  # each key's heading and format
+    "late_share": ("late", ".0%"),
+    "life_used_share": ("life_used", ".0%"),
     "spread": ("spread", ".1f"),
     "pooled_mae": ("pooled", ".1f"),
     "rmse": ("rmse", ".1f"),

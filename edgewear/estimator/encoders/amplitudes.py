@@ -1,5 +1,6 @@
 """The default model's inputs: each feature as a level and as a change since new, with age and conditions."""
 
+import math
 from functools import cached_property
 
 import msgspec
@@ -35,18 +36,33 @@ class Views(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True):
         return np.where(powers > 0, powers * np.log(np.where(values > 0, values, np.nan)), values)
 
     def vector(self, cut: Cut, dead: np.ndarray, memory: Memory) -> np.ndarray:
-        powers, new = self._arrays
-        operation, level = self._like_with_like(cut.operation or "", self.level(cut, dead), memory)
-        start = memory.starts.add(level, operation) - new[operation]
-        level = level - new[operation]
-        if not memory.from_new:
-            start[:] = np.nan
-        amplitude, start_amplitude = np.exp(np.where(powers > 0, [level, start], np.nan).clip(None, 20))
+        operation, level, start, context = self.recall(cut, dead, memory)
+        return self.expand(self._arrays[1][operation], level, start, context)
 
-        age = (cut.number or 1) if memory.age_known else np.nan
-        conditions = np.array(self.conditions.vector(cut.conditions))
-        context = np.concatenate([[age, np.log(age)], conditions, age * _life_mean(conditions, memory)])
-        return np.concatenate([level, amplitude, level - start, amplitude - start_amplitude, context])
+    def recall(
+        self, cut: Cut, dead: np.ndarray, memory: Memory
+    ) -> tuple[str, np.ndarray, np.ndarray, np.ndarray]:
+        """What needs the life's earlier passes: the operation, its level now and when new, the context."""
+        operation, level = self._like_with_like(cut.operation or "", self.level(cut, dead), memory)
+        start = memory.starts.add(level, operation)
+        age = (cut.number or 1) if memory.age_known else math.nan
+        conditions = self.conditions.vector(cut.conditions)
+        context = np.array(
+            [age, math.log(age), *conditions, *(age * _life_mean(np.array(conditions), memory))]
+        )
+        return operation, level, start if memory.from_new else start * np.nan, context
+
+    def expand(
+        self, new: np.ndarray, level: np.ndarray, start: np.ndarray, context: np.ndarray
+    ) -> np.ndarray:
+        """The vector of one pass, or a row for each of several."""
+        level, start = level - new, start - new
+        amplitude, start_amplitude = np.exp(
+            np.minimum(np.where(self._arrays[0] > 0, [level, start], np.nan), 20)
+        )
+        return np.concatenate(
+            [level, amplitude, level - start, amplitude - start_amplitude, context], axis=-1
+        )
 
     def _like_with_like(self, operation: str, level: np.ndarray, memory: Memory) -> tuple[str, np.ndarray]:
         """Restate an operation that training did not have as one that it had.
@@ -59,13 +75,15 @@ class Views(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True):
             if given in memory.steps:
                 step = np.frombuffer(memory.steps[given])
             else:
-                step = np.nan_to_num(level - new[operation] - np.frombuffer(memory.last or bytes(8)))
+                step = np.nan_to_num(
+                    level - new[operation] - np.nan_to_num(np.frombuffer(memory.last or bytes(8)))
+                )
                 if np.quantile(np.abs(step), 0.7) < ALIKE or (operation == "" and not memory.last):
                     step[:] = 0
                 if len(memory.steps) < MOST_OPERATIONS:
                     memory.steps[given] = step.tobytes()
             level = level - step
-        memory.last = np.nan_to_num(level - new[operation]).tobytes()
+        memory.last = (level - new[operation]).tobytes()
         return operation, level
 
 

@@ -16,11 +16,11 @@ from edgewear.dataset.observing import ObservedLife, observe
 from edgewear.errors import InputError
 from edgewear.predict import follow
 from edgewear.sensing import Sensing
-from edgewear_train.evaluation import as_read_by, hold_out, plan_folds
+from edgewear_train.evaluation import Protocol, as_read_by, conditions, fixed_count, hold_out, plan_folds
 from edgewear_train.fitting import Task, name_corrupt_passes
 from edgewear_train.model import Model
 from edgewear_train.recipe import Options
-from edgewear_train.scores import Trial, mean, score
+from edgewear_train.scores import ReplaceCall, Trial, mean, score
 
 PASS_COUNT = "pass-count"
 TIMED_PASSES = 30
@@ -59,6 +59,8 @@ class Comparison:
     dataset: Dataset
     seeds: range
     entries: dict[str, Contender]
+    conditions: str  # what was run, in words
+    fixed_count: list[ReplaceCall]
 
     @property
     def error(self) -> str:
@@ -115,7 +117,10 @@ def run_folds(tasks: dict[str, Task], seeds: int) -> Comparison:
         )
 
     numbers = range(first.options.seed, first.options.seed + seeds)
-    return Comparison(first.dataset, numbers, {name: entry(name) for name in tasks})
+    entries = {name: entry(name) for name in tasks}
+    trials = next(iter(entries.values())).runs[0]
+    fixed = fixed_count(lives[first.sensing], trials, first.options.risk)
+    return Comparison(first.dataset, numbers, entries, conditions(first, trials, Protocol()), fixed)
 
 
 def _fold(

@@ -16,7 +16,7 @@ from edgewear.errors import InputError
 from edgewear.estimator.advice import at_risk
 from edgewear.sensing import Sensing
 from edgewear.signals.recording import match_channels
-from edgewear_train.fitting import Task, fit, name_corrupt_passes, plan
+from edgewear_train.fitting import Material, Task, fit, name_corrupt_passes, plan, prepare
 from edgewear_train.fitting.familiarity import change_channels, keep_channels
 from edgewear_train.model import Model
 from edgewear_train.models.baselines import BASELINES
@@ -24,6 +24,7 @@ from edgewear_train.recipe import Options
 from edgewear_train.scores import ReplaceCall, Trial, due_at, score, score_calls, try_out
 
 FIXED_COUNT = "fixed-count"
+MOST_FOLDS = 24  # beyond this, one more training tool changes little, and time would grow with the square
 KEPT_LABELS = {"last": [-1], "first,last": [0, -1]}
 
 
@@ -42,7 +43,7 @@ class Evaluation:
     task: Task
     trials: list[Trial]
     baselines: dict[str, list[Trial]]
-    models: list[Model]  # of each fold, without their training lives
+    models: list[Model]  # that each tool was estimated by, without their training lives
     lives: list[ObservedLife]
     protocol: Protocol
 
@@ -60,7 +61,8 @@ class Evaluation:
         return about | msgspec.to_builtins(score(self.trials)) | {"baselines": msgspec.to_builtins(baselines)}
 
     def conditions(self) -> str:
-        return conditions(self.task, self.trials, self.protocol)
+        grouped = f" Tools were held out in {MOST_FOLDS} groups." * (len(self.lives) > MOST_FOLDS)
+        return conditions(self.task, self.trials, self.protocol) + grouped
 
     def fixed_count(self) -> list[ReplaceCall]:
         return fixed_count(self.lives, self.trials, self.task.options.risk)
@@ -119,12 +121,11 @@ def evaluate(
     name_corrupt_passes(task, lives[task.sensing])
 
     work = partial(_fold, list(tasks.values()), lives, protocol)
-    models, folds = zip(
-        *parallel.run(work, range(len(dataset.lives)), "folds", task.options.scheduler), strict=True
-    )
-    trials = {each: [fold[each] for fold in folds] for each in tasks}
-    baselines = {each: trials[each] for each in BASELINES}
-    return Evaluation(task, trials[name], baselines, list(models), lives[task.sensing], protocol)
+    folds = parallel.run(work, groups(len(dataset.lives)), "folds", task.options.scheduler)
+    places = [divmod(index, MOST_FOLDS) for index in range(len(dataset.lives))]
+    trials = {each: [folds[fold][1][each][place] for place, fold in places] for each in tasks}
+    baselines, models = {each: trials[each] for each in BASELINES}, [folds[fold][0] for _, fold in places]
+    return Evaluation(task, trials[name], baselines, models, lives[task.sensing], protocol)
 
 
 def plan_folds(dataset: Dataset, name: str, options: Options) -> Task:
@@ -145,12 +146,13 @@ def hold_out(
     task: Task, lives: list[ObservedLife], index: int, protocol: Protocol | None = None
 ) -> tuple[Model, Trial]:
     """One fold: fit without `lives[index]`, then follow that tool."""
-    protocol = protocol or Protocol()
-    others = [_with_labels(life, protocol.train_labels) for life in lives[:index] + lives[index + 1 :]]
-    model = fit(task, others, promise=False)
-    dropped = match_channels(task.sensing.channels, protocol.drop_channels, task.dataset.path)
-    life = as_read_by(model, task, flatten(lives[index], task.sensing, dropped))
-    return model, try_out(model.estimator(), life, protocol.measure_every, protocol.measure_on_request)
+    model, trials = _fold([task], {task.sensing: lives}, protocol or Protocol(), [index])
+    return model, trials[task.name][0]
+
+
+def groups(tools: int) -> list[range]:
+    """Which tools each fold holds out: one, unless they are many."""
+    return [range(first, tools, MOST_FOLDS) for first in range(min(tools, MOST_FOLDS))]
 
 
 def _with_labels(life: ObservedLife, which: str | None) -> ObservedLife:
@@ -173,12 +175,21 @@ def flatten(life: ObservedLife, sensing: Sensing, rows: list[int]) -> ObservedLi
 
 
 def _fold(
-    tasks: list[Task],
-    lives: dict[Sensing, list[ObservedLife]],
-    protocol: Protocol,
-    index: int,
-) -> tuple[Model, dict[str, Trial]]:
-    """The first task's model, and every task's trial."""
-    results = [hold_out(task, lives[task.sensing], index, protocol) for task in tasks]
-    trials = {task.name: trial for task, (_, trial) in zip(tasks, results, strict=True)}
-    return replace(results[0][0], lives=[]), trials
+    tasks: list[Task], lives: dict[Sensing, list[ObservedLife]], protocol: Protocol, held: Sequence[int]
+) -> tuple[Model, dict[str, list[Trial]]]:
+    """The first task's model, and every task's trials."""
+    materials: dict[Sensing, Material] = {}
+    models, trials = [], {}
+    for task in tasks:
+        theirs = lives[task.sensing]
+        if task.sensing not in materials:
+            others = [
+                _with_labels(life, protocol.train_labels) for i, life in enumerate(theirs) if i not in held
+            ]
+            materials[task.sensing] = prepare(task, others)
+        models.append(model := fit(task, materials[task.sensing], promise=False))
+        dropped = match_channels(task.sensing.channels, protocol.drop_channels, task.dataset.path)
+        unseen = [as_read_by(model, task, flatten(theirs[index], task.sensing, dropped)) for index in held]
+        estimator, told = model.estimator(), (protocol.measure_every, protocol.measure_on_request)
+        trials[task.name] = [try_out(estimator, life, *told) for life in unseen]
+    return replace(models[0], lives=[]), trials

@@ -17,8 +17,9 @@ from edgewear.estimator.conditions import OVERRIDE
 from edgewear.estimator.course import KIENZLE, amplified
 from edgewear.estimator.estimate import Estimate
 from edgewear.sensing import Cut
-from edgewear_train.evaluation import as_read_by, plan_folds
+from edgewear_train.evaluation import as_read_by, groups, plan_folds
 from edgewear_train.fitting import Task, fit, name_corrupt_passes
+from edgewear_train.model import Model
 from edgewear_train.recipe import Options
 from edgewear_train.scores import ReplaceCall, due_at, mean, score_calls
 
@@ -149,6 +150,7 @@ FAULTS: dict[str, Callable[[Victim], list[Step] | None]] = {
 }
 WEAK = "one channel at 0.5 throughout"
 
+Case = tuple[str, Victim, list[Step] | None]  # no steps where the set does not allow the fault
 Fate = tuple[bool, ReplaceCall, list[bool]]  # of one life: missed, the call, and which estimates were good
 
 
@@ -157,25 +159,32 @@ def inject_faults(dataset: Dataset, name: str = "default", options: Options | No
     task = plan_folds(dataset, name, options or Options())
     lives = observe(dataset, task.sensing, task.options.scheduler)
     name_corrupt_passes(task, lives)
-    folds = parallel.run(partial(_fold, task, lives), range(len(lives)), "folds", task.options.scheduler)
-    names = dict.fromkeys(fault for fold in folds for fault in fold)
-    tolls = {fault: _toll([fold[fault] for fold in folds if fault in fold]) for fault in names}
+    folds = parallel.run(partial(_fold, task, lives), groups(len(lives)), "folds", task.options.scheduler)
+    victims = [fates for fold in folds for fates in fold]
+    names = dict.fromkeys(fault for fates in victims for fault in fates)
+    tolls = {fault: _toll([fates[fault] for fates in victims if fault in fates]) for fault in names}
     weak = sorted(
         (fault for fault in tolls if fault.startswith(WEAK)), key=lambda f: tolls[f].missed_share or 0
     )
     return {fault: toll for fault, toll in tolls.items() if fault not in weak[:-1]}
 
 
-def _fold(task: Task, lives: list[ObservedLife], index: int) -> dict[str, Fate]:
+def _fold(task: Task, lives: list[ObservedLife], held: range) -> list[dict[str, Fate]]:
+    others = [life for index, life in enumerate(lives) if index not in held]
+    model = fit(task, others, promise=False)
+    return [_fates(_cases(task, model, others, lives[index], index)) for index in held]
+
+
+def _fates(cases: Iterator[Case]) -> dict[str, Fate]:
     fates = {}
-    for fault, victim, steps in _cases(task, lives, index):
+    for fault, victim, steps in cases:
         if steps:
             estimates, numbers = victim.play(steps), victim.life.numbers
             fine = np.array([(each.state, each.quality) == ("ok", "good") for each in estimates])
             called = next(
                 (n for n, e in zip(numbers.tolist(), estimates, strict=True) if e.state == "replace"), None
             )
-            call = ReplaceCall(called, victim.due, task.dataset.run_to_failure)
+            call = ReplaceCall(called, victim.due, victim.estimator.spec.run_to_failure)
             fates[fault] = (
                 bool(fine[numbers >= victim.due].any()),
                 call,
@@ -185,10 +194,8 @@ def _fold(task: Task, lives: list[ObservedLife], index: int) -> dict[str, Fate]:
 
 
 def _cases(
-    task: Task, lives: list[ObservedLife], index: int
-) -> Iterator[tuple[str, Victim, list[Step] | None]]:
-    life, others = lives[index], lives[:index] + lives[index + 1 :]
-    model = fit(task, others, promise=False)
+    task: Task, model: Model, others: list[ObservedLife], life: ObservedLife, index: int
+) -> Iterator[Case]:
     if not ReplaceCall(None, due := due_at(life, model.spec.limit_um), False).counts or not due:
         return
     victim, sensing = Victim(model.estimator(), as_read_by(model, task, life), due), model.spec.sensing

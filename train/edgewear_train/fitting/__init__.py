@@ -1,7 +1,7 @@
 """From a data set to a model."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import msgspec
 import numpy as np
@@ -12,6 +12,7 @@ from edgewear.dataset.lives import Dataset
 from edgewear.dataset.observing import ObservedLife, available, observe
 from edgewear.errors import InputError
 from edgewear.estimator.age import Age, is_new
+from edgewear.estimator.course import Course, Newness
 from edgewear.estimator.quality import in_words
 from edgewear.estimator.screen import Look, Screen
 from edgewear.estimator.spec import Promise, Spec
@@ -69,32 +70,53 @@ def plan(dataset: Dataset, name: str, options: Options) -> Task:
     return Task(dataset, name, recipe, recipe.sensing(dataset, sensing), options)
 
 
-def fit(task: Task, lives: list[ObservedLife], promise: bool = True) -> Model:
-    """Everything learnt here comes from `lives` alone. `promise` also scores the model on held-out ones."""
+@dataclass(frozen=True)
+class Material:
+    """Lives made ready for fitting. Any model that senses them alike can use it."""
+
+    sensing: Sensing
+    rough: Screen
+    observed: list[ObservedLife]
+    usable: list[TrainingLife]
+    vouches: bool  # guessed labels can shape a model, but cannot vouch for it
+
+    @cached_property
+    def signals(self) -> tuple[Screen, Course, Newness]:
+        screen = learn_screen(self.rough, self.sensing, self.usable)
+        course = learn_course(self.usable, self.sensing, typical_life(self.usable))
+        return screen, course, learn_newness(self.usable, course, screen.conditions)
+
+
+def prepare(task: Task, lives: list[ObservedLife]) -> Material:
     sensing, rough, lives = _drop_idle_channels(task, task.sensing, lives)
     labelled = _training_lives(task, sensing, rough, lives)
-    usable = filled(labelled)
+    return Material(sensing, rough, lives, filled(labelled), vouch_for_all_of_life(labelled))
+
+
+def fit(task: Task, lives: list[ObservedLife] | Material, promise: bool = True) -> Model:
+    """Everything learnt here comes from `lives` alone. `promise` also scores the model on held-out ones."""
+    material = lives if isinstance(lives, Material) else prepare(task, lives)
+    sensing, usable, lives = material.sensing, material.usable, material.observed
     splits = split(usable, task.recipe.calibration_folds) if task.recipe.tracked else []
     jobs = [usable, *(others for others, _ in splits)]
     reader, *readers = parallel.run(partial(_fit_reader, task, sensing), jobs, "fits", task.options.scheduler)
     tracker = plain_tracker(usable)
     if task.recipe.tracked:
-        # Guessed labels can shape a model, but cannot vouch for it.
-        tracker = _tracked(tracker, splits, readers, calibrated=vouch_for_all_of_life(labelled))
+        tracker = _tracked(tracker, splits, readers, material.vouches)
 
     wear, limit_um = None, task.options.limit_um
     if not task.dataset.run_to_failure:
         labels = np.concatenate([life.target for life in usable])
         wear, limit_um = (float(np.nanmin(labels)), float(np.nanmax(labels))), limit_um or _usual_limit(lives)
 
-    def model(of: list[TrainingLife], reader: Reader, tracker: Tracker) -> Model:
-        screen, course = learn_screen(rough, sensing, of), learn_course(of, sensing, tracker.life)
+    def model(of: Material, reader: Reader, tracker: Tracker) -> Model:
+        screen, course, newness = of.signals
         spec = Spec(
             name=task.name,
             sensing=sensing,
             screen=screen,
             course=course,
-            newness=learn_newness(of, course, screen.conditions),
+            newness=newness,
             encoder=reader.encoder,
             tracker=tracker,
             conditions=task.dataset.conditions,
@@ -107,19 +129,19 @@ def fit(task: Task, lives: list[ObservedLife], promise: bool = True) -> Model:
             provenance={
                 "edgewear": __version__,
                 "dataset": task.dataset.path.resolve().name,
-                "tools": [life.tool for life in of],
-                "passes": sum(len(life.cuts) for life in of),
+                "tools": [life.tool for life in of.usable],
+                "passes": sum(len(life.cuts) for life in of.usable),
                 "seed": task.options.seed,
             },
         )
         return Model(spec, reader.network, reader.config, lives)
 
-    whole = model(usable, reader, tracker)
+    whole = model(material, reader, tracker)
     if not (promise and tracker.calibrated):
         return whole
     observed, trials = {life.tool: life for life in lives}, []
     for (others, unseen), theirs in zip(splits, readers, strict=True):
-        estimator = model(others, theirs, _relearnt(tracker, others)).estimator()
+        estimator = model(replace(material, usable=others), theirs, _relearnt(tracker, others)).estimator()
         trials += [try_out(estimator, observed[life.tool]) for life in unseen]
     scores = score(trials)
     promised = Promise(

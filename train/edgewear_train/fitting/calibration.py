@@ -114,6 +114,9 @@ def calibrate(plain: Tracker, held: list[HeldOut], learnt_from: float) -> Noise:
     smooth = [each.follow(noise)[0] - each.usual for each in held]
     real = [each.roots(each.truth) - each.usual for each in held]
     trust = _slope(smooth, real, TRUST)
+    trust = max(
+        min(trust, 2 * trust - 0.5), 0.0
+    )  # below a half the readings lost to the curve, and may be noise
     fewer = math.sqrt((1 + LEARNING / len(held)) / (1 + LEARNING / learnt_from))
     errors = [fewer * (y - trust * x) for x, y in zip(smooth, real, strict=True)]
     noise = replace(noise, trust=trust, error=_deviation(errors, (usual_error, ERROR[1])))
@@ -132,6 +135,7 @@ def calibrate(plain: Tracker, held: list[HeldOut], learnt_from: float) -> Noise:
         follow=follow,
         drift=_deviation(drifts, (DRIFT[0] * noise.error, DRIFT[1])),
         pace=_deviation([_upper(_overestimates(each, limits)) for each in held], PACE) * bool(plain.floor),
+        unexplained=min(_deviation(errors, (0, 1e-9)) / (fewer * _deviation(real, (1e-9, 1e-9))), 1.0),
         margin=_deviation(list(map(_upper, shortfalls)), MARGIN, full_vote=1)
         if len(held) >= MARGIN[1]
         else 1.0,

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from edgewear.estimator.conditions import Conditions
-from edgewear.estimator.course import Course, Newness
+from edgewear.estimator.course import NOTABLE, Course, Newness
 from edgewear.estimator.curve import Curve
 from edgewear.estimator.encoders.start import START_PASSES, Starts
 from edgewear.estimator.screen import STRENGTHS
@@ -20,6 +20,7 @@ from edgewear_train.recipe import TrainingLife
 LEAST_SCATTER = 0.01  # of a channel's log strength, from pass to pass
 LEAST_STEP, LEAST_FIRST_STEP = 0.06, 0.2  # as logs: a smaller step is never taken for a change of gain
 LEEWAY = 1.5  # times the furthest steps of training
+NOISES = 3.0  # times the usual change from pass to pass
 KNOTS = 24
 USUAL_NEW, USUAL_SHARED = 0.1, 0.06  # deviations of new tools' log signals: each, and the channels together
 NEW_VOTES = 2  # for how many tools those count
@@ -72,11 +73,16 @@ def learn_course(lives: list[TrainingLife], sensing: Sensing, life: float) -> Co
         first_steps=bounds(first, LEAST_FIRST_STEP),
         growth=growth,
         rise=float(np.median([np.interp(life, *each) for each in zip(ages, rises, strict=True)])),
-        least=_least(ages, rises, min((steps[0] + growth) / 2, -LEAST_STEP)),
+        least=_least(
+            ages,
+            rises,
+            max(-(steps[0] + growth) / 2, LEAST_STEP),
+            NOISES * float(np.median(np.abs(later - growth))),
+        ),
     )
 
 
-def _least(ages: list[np.ndarray], rises: list[np.ndarray], margin: float) -> Curve:
+def _least(ages: list[np.ndarray], rises: list[np.ndarray], margin: float, noise: float) -> Curve:
     """The slowest tool's rise, less a margin that shrinks with more tools. It ends level."""
     knots = np.linspace(0, max(*(each[-1] for each in ages), 1e-3), KNOTS)
     paths = [
@@ -88,7 +94,10 @@ def _least(ages: list[np.ndarray], rises: list[np.ndarray], margin: float) -> Cu
         for at, rise in zip(ages, rises, strict=True)
     ]  # a tool that was still rising when it stopped says nothing of later on
     lowest = np.nan_to_num(np.fmin.reduce(paths))
-    least = (lowest - np.abs(lowest) / math.sqrt(len(rises)) + margin).round(4).tolist()
+    # A clear rise is missed sooner. Signals that never rise wander, and only a notable fall says anything.
+    rising = lowest > 2 * noise
+    margins = np.where(rising, min(noise, margin), margin if rising.any() else max(margin, NOTABLE))
+    least = (lowest - np.abs(lowest) / math.sqrt(len(rises)) - margins).round(4).tolist()
     return Curve([*knots.tolist(), 2 * knots[-1].item()], [*least, least[-1]])
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from edgewear.dataset.observing import ObservedLife
 from edgewear.estimator.conditions import Conditions
-from edgewear.estimator.screen import Screen, clipped, signature
+from edgewear.estimator.screen import UNFAMILIAR, Screen, clipped, signature
 from edgewear.sensing import Cut, Sensing
 from edgewear.sensing.values import needed_columns
 from edgewear.signals.window import Window
@@ -51,8 +51,8 @@ def learn_screen(rough: Screen, sensing: Sensing, lives: list[TrainingLife]) -> 
     operations = {cut.operation or "" for cut in cuts}
     return msgspec.structs.replace(
         rough,
-        low=listed(np.fmin.reduce(marks)),
-        high=listed(np.fmax.reduce(marks)),
+        low=listed(np.fmin.reduce(marks) - UNFAMILIAR / len(lives)),
+        high=listed(np.fmax.reduce(marks) + UNFAMILIAR / len(lives)),
         lengths=(min(lengths), max(lengths)) if lengths else None,
         often_dead=often(np.isnan(marks[:, 0]), np.where(is_own, 0.01, 0.5)),
         often_clipped=often(np.array([clipped(each) for each in seen])),

@@ -15,6 +15,7 @@ from edgewear_train.models.ridge import assign, ridge
 from edgewear_train.recipe import Options, Reader, Recipe, TrainingLife
 
 MOST_KNOTS = 400
+MOST_FOR_TREES = 1000  # examples
 
 
 class Baseline(Recipe):
@@ -78,7 +79,7 @@ class ExtraTrees(Baseline):
     def fit(self, lives: list[TrainingLife], sensing: Sensing, options: Options) -> Reader:
         from sklearn.ensemble import ExtraTreesRegressor
 
-        examples = make_examples(lives, sensing)
+        examples = make_examples(lives, sensing, MOST_FOR_TREES)
         forest = ExtraTreesRegressor(50, max_features=0.3, min_samples_leaf=2, random_state=options.seed)
         forest.fit(examples.inputs, examples.target, examples.weight)
         return Reader(examples.encoder, Forest(forest.estimators_), {})

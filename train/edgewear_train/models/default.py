@@ -25,6 +25,7 @@ MEMBERS = ((3, (2, 3)), (5, (0, 1)), (7, (1, 3)), (10, (1, 3)))
 UNITS = 256  # in each member
 PENALTY, SCARCITY = 0.0033, 0.3  # the ridge penalty for each unit is PENALTY + SCARCITY / labels
 CONTEXT_WEIGHT = 0.1  # of age and of each condition, where all the signals together have 1
+BEND = 0.5  # how far from the middle of the inputs the units bend, in their standard deviations
 OFFSET = 0.05  # of the mean target, added before its root is taken
 
 
@@ -78,6 +79,6 @@ def _member(
     # Units come in opposite pairs, whose difference is linear: a straight trend needs no luck.
     half = rng.standard_normal((UNITS // 2, x.shape[1] + 1))
     units = np.concatenate([half, -half])
-    weights, biases = units[:, 1:] * emphasis, units[:, 0]
+    weights, biases = units[:, 1:] * emphasis, units[:, 0] * BEND
     hidden = np.maximum(x @ weights.T + biases, 0)
     return weights, biases, *robust_ridge(hidden, root, weight, UNITS * (PENALTY + SCARCITY / len(root)))

@@ -10,7 +10,7 @@ from edgewear.estimator.encoders.start import Starts
 from edgewear_train.recipe import TrainingLife
 
 GAP = 1 / 3  # of a life: a longer stretch with no label is filled in
-NEW = 0.15  # of its first label: the wear taken for a tool that was not measured when new
+RUN_IN_UM = 40.0  # taken for a tool that was not measured when new, if its first label is several times that
 BY_AGE = 0.5  # the rest of the wear comes with the rise in signal
 
 
@@ -56,7 +56,7 @@ def _gaps(life: TrainingLife) -> list[tuple[int, int]]:
 def _filled(life: TrainingLife, rise: np.ndarray) -> TrainingLife:
     target, ages = life.target.copy(), life.numbers
     for a, b in _gaps(life):
-        wear, age = (NEW * target[b], 0) if a < 0 else (target[a], ages[a])
+        wear, age = (min(RUN_IN_UM, target[b] / 3), 0) if a < 0 else (target[a], ages[a])
         by_age, by_signal = (ages[a + 1 : b] - age) / (ages[b] - age), rise[a + 1 : b + 1] - rise[max(a, 0)]
         share = BY_AGE * by_age + (1 - BY_AGE) * (
             by_signal[:-1] / by_signal[-1] if by_signal[-1] > 0 else by_age

@@ -20,6 +20,7 @@ SIGNED = ("max", "min", "median", "third_moment", "skewness", "zero_crossings")
 POWERS = {"variance": 0.5, "energy": 0.5, "fourth_moment": 0.25}
 MARGIN = 1.0  # standard deviations that an input may go beyond its training range
 FACTORS = 8
+MOST_EXAMPLES = 4000  # neighbouring passes say much the same
 
 
 def choose_features(available: Sensing, streamed: bool = False) -> Sensing:
@@ -46,7 +47,8 @@ class Examples:
     signed: np.ndarray  # per column: its feature has no amplitude, so its level stands for that too
 
 
-def make_examples(lives: list[TrainingLife], sensing: Sensing) -> Examples:
+def make_examples(lives: list[TrainingLife], sensing: Sensing, most: int = MOST_EXAMPLES) -> Examples:
+    """Past `most` labels, each life gives an even sample of its own."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # a column may be NaN throughout
         views = _learn_views(lives, sensing)
@@ -72,9 +74,10 @@ def make_examples(lives: list[TrainingLife], sensing: Sensing) -> Examples:
     # Passes of one tool are far from independent, so a long life counts for less than its length.
     labels = [max(np.isfinite(life.target).sum(), 1) for life in lives]
     weight = np.repeat(np.power(labels, -0.5), [len(life.target) for life in lives])
-    for row in np.flatnonzero(np.isnan(standard).any(axis=1)):
+    known = np.flatnonzero(np.isfinite(target))
+    known = known[np.linspace(0, len(known) - 1, min(len(known), most)).round().astype(int)]
+    for row in known[np.isnan(standard[known]).any(axis=1)]:
         filled[row] = encoder.standardise(vectors[row])
-    known = np.isfinite(target)
     view = np.minimum(columns // len(views.powers), 4)
     signed = np.array(views.powers)[columns % len(views.powers)] == 0
     return Examples(encoder, filled[known], target[known], weight[known] / weight[known].sum(), view, signed)
@@ -103,5 +106,11 @@ def _learn_views(lives: list[TrainingLife], sensing: Sensing) -> Views:
 
 
 def _vectors(views: Views, life: TrainingLife) -> np.ndarray:
-    memory = Memory(life.from_new)
-    return np.stack([views.vector(*each, memory) for each in zip(life.cuts, life.dead, strict=True)])
+    """What is recalled of a training life is the same for every fold that it is in."""
+    if (key := msgspec.json.encode([views.powers, views.conditions])) not in life.recalled:
+        memory = Memory(life.from_new)
+        passes = [views.recall(*each, memory) for each in zip(life.cuts, life.dead, strict=True)]
+        life.recalled[key] = list(map(np.array, zip(*passes, strict=True)))
+    operations, *recalled = life.recalled[key]
+    names, rows = np.unique(operations, return_inverse=True)
+    return views.expand(np.array([views.new[name] for name in names])[rows], *recalled)

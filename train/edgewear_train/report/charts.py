@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from edgewear_train.report.curves import ToolCurve
+from edgewear_train.scores import ReplaceCall
 
 LEFT, RIGHT, TOP, BOTTOM = 44, 350, 10, 200  # the plot's edges in a picture of 360 x 224
 MOST_POINTS = 400
@@ -23,17 +24,21 @@ class Chart(NamedTuple):
     limit: str
     truth: str
     bad: str
+    called: str
+    due: str
     dense: bool
 
 
-def charts(curves: list[ToolCurve], counted: list[ToolCurve]) -> list[Chart]:
+def charts(curves: list[ToolCurve], counted: list[ToolCurve], calls: dict[str, ReplaceCall]) -> list[Chart]:
     """All share one vertical scale, so that an error looks the same size on every tool."""
     values = np.concatenate([[0, 1], *(each for c in curves for each in (c.truth, c.estimate, c.limit))])
     levels = _ticks(np.nanmax(values) * 1.02)
-    return [_chart(*pair, levels) for pair in zip(curves, counted, strict=True)]
+    return [
+        _chart(curve, count, levels, calls[curve.tool]) for curve, count in zip(curves, counted, strict=True)
+    ]
 
 
-def _chart(curve: ToolCurve, counted: ToolCurve, levels: np.ndarray) -> Chart:
+def _chart(curve: ToolCurve, counted: ToolCurve, levels: np.ndarray, call: ReplaceCall) -> Chart:
     last = curve.passes[-1] * 1.02
 
     def across(passes: np.ndarray) -> np.ndarray:
@@ -53,6 +58,9 @@ def _chart(curve: ToolCurve, counted: ToolCurve, levels: np.ndarray) -> Chart:
     def dots(values: np.ndarray) -> str:
         return "".join(f"M{point}h0" for point in points(values))
 
+    def upright(number: float | None) -> str:
+        return "" if number is None else f"M{across(np.array(number)):g} {TOP}V{BOTTOM}"
+
     numbers = _ticks(last)
     numbers = numbers[numbers <= last]
     return Chart(
@@ -65,6 +73,8 @@ def _chart(curve: ToolCurve, counted: ToolCurve, levels: np.ndarray) -> Chart:
         limit=line(points(curve.limit, most=2)),
         truth=dots(curve.truth),
         bad=dots(np.where(curve.bad, 0, np.nan)),
+        called=upright(call.called),
+        due=upright(call.due),
         dense=len(points(curve.truth)) > 60,
     )
 
