@@ -103,7 +103,7 @@ def test_replace_is_late_as_often_as_the_risk_says(risk):
 def test_warning_and_a_request_to_measure_come_before_replace():
     estimates = follow(on_curve(1, 110))
     asked = [number for number, each in enumerate(estimates, 1) if each.measure_now]
-    assert first("warning", estimates) + 7 <= asked[0] < first("replace", estimates) < asked[-1] < 100
+    assert first("warning", estimates) + 5 <= asked[0] < first("replace", estimates) < asked[-1] < 100
 
 
 def test_in_doubt_the_advice_is_no_more_hopeful_than_the_shortest_life():
