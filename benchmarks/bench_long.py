@@ -15,7 +15,7 @@ import numpy as np
 
 import plant
 from edgewear.dataset.layouts.settings import Settings, write_dataset
-from edgewear_runtime.config import Limits
+from edgewear_runtime.config import Limits, Passes
 from edgewear_runtime.datasets.recorder import Recorder
 from edgewear_runtime.events import Event
 from edgewear_runtime.passes.steps import FoundPass
@@ -64,7 +64,7 @@ def capture_ms(folder: Path, rows: int) -> float:
             start = time.process_time()
             found = FoundPass("T1", (0, index), Event(str(index), "pass_start"), channels=plant.CHANNELS)
             found.window, found.length = plant.noise(1000), 1000
-            recorder.take("mill", found)
+            recorder.take("mill", found, Passes())
             recorder.save()
             store.commit()
             times.append(time.process_time() - start)

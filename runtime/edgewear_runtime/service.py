@@ -1,6 +1,5 @@
 """The service: one loop that takes passes from the intake, scores them, commits, and publishes."""
 
-import logging
 import sqlite3
 import threading
 import time
@@ -16,6 +15,7 @@ import msgspec
 from edgewear.errors import InputError
 from edgewear.estimator.estimate import Estimate
 from edgewear_runtime import events
+from edgewear_runtime.changeover import Changeover
 from edgewear_runtime.config import Config
 from edgewear_runtime.errors import Refusal
 from edgewear_runtime.events import Reply, Told
@@ -26,18 +26,16 @@ from edgewear_runtime.monitoring.status import Status
 from edgewear_runtime.mqtt import topics
 from edgewear_runtime.mqtt.inbox import Message, Route
 from edgewear_runtime.outlets import Outlet, open_outlets
-from edgewear_runtime.passes.steps import FoundPass, Need, OpenPass, ToolEvent
+from edgewear_runtime.passes.steps import FoundPass, Need, ToolEvent
 from edgewear_runtime.sources.answers import Answers
 from edgewear_runtime.sources.intake import TICK_S, Arrival, Intake
 from edgewear_runtime.state.outbox import Outbox
-from edgewear_runtime.state.promotions import Promotions
 from edgewear_runtime.state.store import Store
-from edgewear_runtime.tools.bundles import PLAIN_NEED, Bundles
+from edgewear_runtime.tools.bundles import PLAIN_NEED
 from edgewear_runtime.tools.crib import Crib
 
 SUBMIT_S = 5.0
 DRAIN_S = 3.0  # at a stop, for messages already received
-log = logging.getLogger("edgewear")
 
 
 class Service:
@@ -49,23 +47,18 @@ class Service:
             raise InputError("the service needs a folder for its state: give --state-dir")
         self.config, self.reread, self.state_dir = config, reread or (lambda: config), Path(config.state_dir)
         config.check_sources()
-        self.promotions = Promotions(self.state_dir)
-        self.promoted = self.promotions.stamp()  # as of the last loading
-        self.models = Bundles(config, self.promotions)
-        self.finishing: dict[str, tuple[OpenPass, Bundles]] = {}  # passes open at a swap keep their bundle
+        self.changeover = Changeover(config, self.state_dir)
         self.store = Store(self.state_dir, config.limits.outbox_mb * 1e6)
         self.intake = Intake(config, self.store, self._need)
         self.outbox = Outbox(self.store, self.intake.link)
         self.answers = Answers(self.store, self.outbox)
-        self.crib = Crib(config, self.store, self.outbox, self.models)
+        self.crib = Crib(config, self.store, self.outbox, self.changeover.bundles)
         self.report = Status(self.intake, self.answers, self.state_dir)
         self.submitted: dict[tuple[str, str], Future[Reply]] = {}
         self.answered: list[tuple[Future[Reply], Reply]] = []  # not yet committed
         self.asked: deque[tuple[str, str, Future[list[Told]]]] = deque()
         self.outlets: list[Outlet] = []
-        self.loading: Future[Bundles] | None = None
-        self.reload_problem: str | None = None
-        self.passes, self.running, self.reload_wanted = 0, True, False
+        self.passes, self.running = 0, True
 
     def run(self) -> None:
         """Serve until `stop`."""
@@ -110,7 +103,7 @@ class Service:
 
     def reload(self) -> None:
         """Load the bundles again, and swap them in between passes if they all pass their self-tests."""
-        self.reload_wanted = True
+        self.changeover.wanted = True
         self.intake.inbox.wake()
 
     def _turn(self, timeout_s: float) -> None:
@@ -125,23 +118,22 @@ class Service:
         while self.asked:
             machine, tool, answer = self.asked.popleft()
             answer.set_result(self.crib.told(machine, tool))
-        if self.reload_wanted or self.loading or self.report.due():
-            self._swap()
+        if self.changeover.wanted or self.changeover.loading or self.report.due():
+            self._change_bundles()
         if self.report.due():
             self._update_status()
 
     def _take(self, arrival: Arrival) -> None:
         machine, step, event, due_at = arrival
         refusal, remark = step if isinstance(step, Refusal) else None, None
-        if isinstance(step, FoundPass | ToolEvent):
-            models, finishing = self.models, self.finishing.get(machine)
-            if finishing and isinstance(step, FoundPass) and finishing[0].event is step.start:
-                models = self.finishing.pop(machine)[1]
-            try:
-                remark = self.crib.take(machine, step, models, due_at)
-                self.passes += isinstance(step, FoundPass)
-            except Refusal as refused:
-                refusal = refused
+        try:
+            if isinstance(step, FoundPass):
+                self.crib.take(machine, step, self.changeover.serving(machine, step.start, ends=True), due_at)
+                self.passes += 1
+            elif isinstance(step, ToolEvent):
+                remark = self.crib.take(machine, step, self.changeover.bundles, due_at)
+        except Refusal as refused:
+            refusal = refused
         reply = self.answers.give(machine, event, refusal, remark)
         if reply and (answer := self.submitted.pop((machine, reply.id), None)):
             self.answered.append((answer, reply))
@@ -153,57 +145,37 @@ class Service:
             self.intake.acknowledge()
             for machine, tool, estimate, due_at in self.crib.committed():
                 for outlet in self.outlets:
-                    outlet.publish(estimate, time.monotonic() - due_at) if estimate else outlet.retire(
-                        machine, tool
-                    )
+                    if estimate:
+                        outlet.publish(estimate, time.monotonic() - due_at)
+                    else:
+                        outlet.retire(machine, tool)
             while self.answered:
                 answer, reply = self.answered.pop()
                 answer.set_result(reply)
             self.store.checkpoint()
 
     def _need(self, machine: str, tool: str) -> Need:
-        begun, old = self.finishing.get(machine, (None, self.models))
-        models = old if begun and begun is self.intake.stations[machine].assembler.state.open else self.models
-        return model.need if (model := models.of(machine, tool)) else PLAIN_NEED
+        station = self.intake.stations.get(machine)
+        begun = station.assembler.state.open if station else None
+        model = self.changeover.serving(machine, begun.event if begun else None).of(machine, tool)
+        return model.need if model else PLAIN_NEED
 
-    def _swap(self) -> None:
-        if not self.loading and (self.reload_wanted or self.promoted != self.promotions.stamp()):
-            if afresh := self.reload_wanted:
-                systemd.notify(f"RELOADING=1\nMONOTONIC_USEC={time.monotonic_ns() // 1000}")
-                self.reload_wanted = False
-            self.promoted, self.loading = self.promotions.stamp(), Future()
-            threading.Thread(target=self._load, args=[self.loading, afresh], daemon=True).start()
-        if self.loading and self.loading.done():
-            error, self.reload_problem = self.loading.exception(), None
-            if error:
-                self.reload_problem = f"The new bundle was refused, and the old one goes on serving: {error}"
-            else:
-                for name, station in self.intake.stations.items():
-                    begun, known = station.assembler.state.open, self.finishing.get(name)
-                    if begun and not (known and known[0] is begun):
-                        self.finishing[name] = (begun, self.models)
-                self.models = self.loading.result()
-                self.crib.serve(self.models)
-                log.info("swapped in the new bundles")
-            self.loading = None
-            systemd.notify("READY=1")
-
-    def _load(self, result: "Future[Bundles]", afresh: bool) -> None:
-        """On a thread of its own, since building an engine can take minutes. A promotion reads no config."""
-        try:
-            config, loaded = (self.reread(), {}) if afresh else (self.models.config, self.models.by_path)
-            result.set_result(Bundles(config, self.promotions, loaded))
-        except Exception as error:
-            result.set_exception(error)
-        self.intake.inbox.wake()
+    def _change_bundles(self) -> None:
+        changeover = self.changeover
+        changeover.load(self.reread, self.intake.inbox.wake)
+        if changeover.loading and changeover.loading.done():
+            begun = {name: station.assembler.state.open for name, station in self.intake.stations.items()}
+            if changeover.swap({name: each.event for name, each in begun.items() if each}):
+                self.crib.serve(changeover.bundles)
 
     def _update_status(self) -> None:
-        backends = {model.estimator.model_id: model.backend for model in self.models.by_path.values()}
+        bundles = self.changeover.bundles
+        backends = {model.estimator.model_id: model.backend for model in bundles.by_path.values()}
         backends = {name: backend for name, backend in backends.items() if name not in self.crib.superseded}
         scorecards = {name: self.crib.scores.current[name] for name in backends}
         facts = {"passes": self.passes, "bundles": backends, "scorecards": scorecards}
         facts["history"] = self.crib.history.quota.status()
-        self.report.update(facts, [*filter(None, [self.reload_problem]), *self.models.problems])
+        self.report.update(facts, self.changeover.problems + bundles.problems)
 
     # What outlets may ask, from any thread.
 

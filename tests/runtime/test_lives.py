@@ -329,11 +329,8 @@ def test_the_state_follows_a_new_limit_at_once(service, configure, mosquitto, li
         stood = listener.passes(len(recordings) - 5)[-1]
     with rig.running(service(limit_um=230.0)) as serving:
         raised = rig.wait_until(lambda: (e := listener.estimates[-1])["limit_um"] == 230 and e)
-        assert (stood["state"], raised["pass"], serving.status()["problems"]) == (
-            "replace",
-            stood["pass"],
-            [],
-        )
+        assert (stood["state"], raised["pass"]) == ("replace", stood["pass"])
+        rig.wait_until(lambda: not serving.status()["problems"])
         assert raised["state"] != "replace" and raised["passes_left"] > 0
         serving.reread = lambda: configure(url=mosquitto.url, limit_um=1500.0)
         serving.reload()

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from edgewear.signals.names import unit_key
+from edgewear.signals.recording import find_channels
 from edgewear_runtime.config.kinds import Finite, Positive, Table
 from edgewear_runtime.mqtt import topics
 
@@ -92,6 +93,8 @@ class Passes(Table):
         if self.off is not None and (self.on is None or self.off > self.on):
             raise ValueError("`off` needs an `on` that is no lower")
 
-    def markers(self) -> set[str | None]:
-        """The channels that mark passes, tools and cycles, and so are no sensors."""
-        return {self.channel if self.by == "gate" else None, self.tool_channel, self.cycle_channel}
+    def sensors(self, channels: tuple[str, ...]) -> list[int]:
+        """The rows of those channels that do not mark passes, tools or cycles."""
+        markers = (self.channel if self.by == "gate" else None, self.tool_channel, self.cycle_channel)
+        taken = [row for name in markers if name for row in find_channels(channels, (name,)) or ()]
+        return [row for row in range(len(channels)) if row not in taken]

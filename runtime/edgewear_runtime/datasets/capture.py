@@ -79,9 +79,7 @@ class Capture:
                 station = self.intake.stations[machine]
                 self.recorder.follow(machine, step, station.outages, station.assembler.blind)
             else:
-                self.recorder.take(
-                    machine, step, (self.config.machine(machine) or Machine()).passes.markers()
-                )
+                self.recorder.take(machine, step, (self.config.machine(machine) or Machine()).passes)
         except Refusal as refusal:
             return refusal
         if isinstance(step, FoundPass):

@@ -127,8 +127,8 @@ def _shared(sure: list[tuple[Filed, list[Step]]]) -> tuple[Sensing, bool]:
         raise InputError("no life has both a known age and any signals")
     (first, (how, cells)), pockets = usual[0], set()
     for life, (its_how, its_cells) in usual:
-        its = {(name_key(channel), feature) for channel, feature in its_cells} if _alike(how, its_how) else ()
-        both = [(channel, feature) for channel, feature in cells if (name_key(channel), feature) in its]
+        keys = {(name_key(channel), feature) for channel, feature in its_cells if _alike(how, its_how)}
+        both = [(channel, feature) for channel, feature in cells if (name_key(channel), feature) in keys]
         if (life.machine, life.tool) not in pockets or 2 * len(both) >= len(cells):
             pockets.add((life.machine, life.tool))
             if not (cells := both):

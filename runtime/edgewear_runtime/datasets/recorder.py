@@ -3,7 +3,6 @@
 import shutil
 import uuid
 from collections import Counter
-from collections.abc import Iterable
 from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
@@ -17,7 +16,7 @@ from edgewear.estimator.quality import in_words
 from edgewear.output.files import replacing
 from edgewear.sensing import FEWEST_SAMPLES
 from edgewear.signals.recording import find_channels, same_rate
-from edgewear_runtime.config import Limits
+from edgewear_runtime.config import Limits, Passes
 from edgewear_runtime.datasets.sheets import PassList, Place
 from edgewear_runtime.datasets.spool import Spool
 from edgewear_runtime.errors import Refusal
@@ -47,13 +46,13 @@ class Recorder:
     def spool(self, channels: int) -> Spool:
         return Spool(self.folder, self.fits, channels)
 
-    def take(self, machine: str, step: FoundPass | ToolEvent, without: Iterable[str | None] = ()) -> None:
-        """Record a step, leaving these channels out. A pass that is refused still counts in its life."""
+    def take(self, machine: str, step: FoundPass | ToolEvent, how: Passes) -> None:
+        """Record a step. A pass that is refused still counts in its life."""
         journal = self._journal(machine, step.tool)
         revision = journal.ledger().enter(step)
         listed = self._revise(journal, revision)
         if isinstance(step, FoundPass):
-            self._record(self._list(journal), revision.about.count, step, without)
+            self._record(self._list(journal), revision.about.count, step, how)
         elif step.event.type == "wear_measured" and (not listed or revision.about.count.unseen):
             raise Refusal("no_such_pass", f"that pass of tool {step.tool} was not recorded")
 
@@ -131,14 +130,13 @@ class Recorder:
         standing = {moves.get(place, [place])[0]: wear_um for place, wear_um in old_labels.items()}
         return all([listed.label(*label) for label in new_labels.items() - standing.items()])  # noqa: C419
 
-    def _record(self, listed: PassList, count: Count, step: FoundPass, without: Iterable[str | None]) -> None:
+    def _record(self, listed: PassList, count: Count, step: FoundPass, how: Passes) -> None:
         if step.values is not None:
             raise Refusal("no_samples", "the pass has only values, which `edgewear history -o` writes out")
         spoilt = [reason for reason in step.reasons if reason != "inexact_bounds"]
         if spoilt or step.window is None or step.length < FEWEST_SAMPLES:
             raise Refusal("damaged_pass", f"tool {step.tool}: {in_words([*spoilt, 'pass_too_short'][0])}")
-        markers = [row for name in without if name for row in find_channels(step.channels, (name,)) or ()]
-        kept = [name for row, name in enumerate(step.channels) if row not in markers]
+        kept = [step.channels[row] for row in how.sensors(step.channels)]
         channels, rate_hz = listed.settings.get("channels") or kept, listed.settings.get("sample_rate_hz")
         if not (rows := find_channels(step.channels, tuple(channels))):
             raise Refusal("wrong_channels", f"{listed.folder} needs the channels {', '.join(channels)}")
@@ -214,7 +212,7 @@ def _labels(entries: list[Entry]) -> dict[Place, float | None]:
 
 def _endings(before: Entry | None, entries: list[Entry]) -> dict[str, tuple[str, int | None]]:
     """How each life ended, and after which pass, if that is known."""
-    found = {}
+    found: dict[str, tuple[str, int | None]] = {}
     for old, entry in zip([before, *entries], entries, strict=False):
         if old and not old.count.retired and entry.cause == "replacement" and not entry.undone_by:
             count = old.count.after_outages(entry.outages)

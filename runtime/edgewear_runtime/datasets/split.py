@@ -83,7 +83,8 @@ def split(
         recorder, earlier = Recorder(Path(folder), store, math.inf, Limits()), store.facts("split")
 
         def tell(pocket: str, kind: Type, wear_um: float | None = None) -> None:
-            recorder.take(machine, ToolEvent(pocket, (0, 0), Event(uuid.uuid4().hex, kind, wear_um=wear_um)))
+            event = Event(uuid.uuid4().hex, kind, wear_um=wear_um)
+            recorder.take(machine, ToolEvent(pocket, (0, 0), event), how)
 
         try:
             for pocket in replaced:
@@ -95,7 +96,7 @@ def split(
                     if (machine, found.tool) not in recorder.lists:
                         tell(found.tool, "tool_replaced")
                     try:
-                        recorder.take(machine, found, how.markers())
+                        recorder.take(machine, found, how)
                         recorded[found.tool] += 1
                     except Refusal as refusal:
                         if refusal.kind != "damaged_pass":

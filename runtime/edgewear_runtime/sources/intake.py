@@ -240,7 +240,7 @@ class Intake:
     def _advance(self, name: str, now: float, due_at: float) -> Iterator[Arrival]:
         station = self.stations[name]
         assembler = station.assembler
-        for step in station.steps(now):
+        for step in station.with_tags(assembler.ready(now)):
             event = step.start if isinstance(step, FoundPass) else getattr(step, "event", None)
             yield Arrival(name, step, event, due_at)
         while station.notices and not assembler.state.pending:

@@ -84,7 +84,7 @@ class Station:
 
     @property
     def has_news(self) -> bool:
-        """Whether `steps` may have something to give, or `save` something pressing."""
+        """Whether `with_tags` may have something to give, or `save` something pressing."""
         return bool(self.assembler.has_news or self.found or self.notices or self.controller.pressing)
 
     @property
@@ -140,10 +140,10 @@ class Station:
         state.over_mqtt, state.queued = message.route.kind == "mtconnect", bool(message.done)
         self.found += refused
 
-    def steps(self, now: float) -> Iterator[Step]:
-        """Outages are counted both in the samples and in the tags, and a step carries their sum."""
+    def with_tags(self, assembled: list[Step]) -> Iterator[Step]:
+        """The assembler's steps, and those found in tags. Each carries the sum of the outages of both."""
         found, self.found = self.found, []
-        for step in self.assembler.ready(now):
+        for step in assembled:
             if isinstance(step, FoundPass):
                 if not self.switches.review(step):
                     continue

@@ -41,9 +41,8 @@ class Serving:
         if OWN in self.estimator.spec.sensing.features:  # a shop's own values, which no waveform gives
             return replace(cut, reasons=(*cut.reasons, "wrong_channels")), self.sensing_id
         seen, more = sense(self.estimator.spec, step.window, step.length)
-        return replace(
-            cut, observation=seen, reasons=tuple(dict.fromkeys(cut.reasons + more))
-        ), self.sensing_id
+        reasons = tuple(dict.fromkeys(cut.reasons + more))
+        return replace(cut, observation=seen, reasons=reasons), self.sensing_id
 
     def readable(self, cut: Cut, its_sensing_id: str) -> Cut:
         """A stored cut, as this model can read it. Named values suit any model that finds its own in them."""
@@ -71,9 +70,8 @@ class Bundles:
         Promoted bundles go before those. The ones in `loaded`, by path, are not read again.
         """
         self.config, self.loaded = config, dict(loaded)
-        self.promoted: dict[
-            tuple[str, Pocket], Pocket
-        ] = {}  # by type and settings: those with the new bundle
+        # By type and settings: the same settings with the new bundle.
+        self.promoted: dict[tuple[str, Pocket], Pocket] = {}
         self.by_path: dict[str, Serving] = {}
         self.by_pocket: dict[Pocket, Serving] = {}
         self.problems: list[str] = []

@@ -71,14 +71,9 @@ class Crib:
         self.store.put("session", "settings", settings)
         for (machine, name), stood in self.newest.items():
             tool = self._tool(machine, name, bundles)
-            if tool.model.estimator.model_id and not stood.model:
-                continue  # a first model has read nothing of this tool yet, so it must not clear a warning
-            if tool.model.estimator.limit_um != stood.limit_um or (changed and not bundles.of(machine, name)):
-                last = tool.restated()
-                now = last.estimate if last and last.estimate != stood else None
-                if last and now and (now.model == stood.model or now.state != stood.state):
-                    tool.journal.put(last)
-                    self._publish(machine, name, now, time.monotonic())
+            plan_changed = changed and not bundles.of(machine, name)
+            if plan_changed or tool.model.estimator.limit_um != stood.limit_um:
+                self._restate(tool, stood)
 
     def take(self, machine: str, step: FoundPass | ToolEvent, bundles: Bundles, due_at: float) -> str | None:
         """Act on a step, or raise Refusal. Returns a remark for whoever sent it, if one is called for."""
@@ -117,17 +112,23 @@ class Crib:
             found.setdefault(e.id, told)  # a replacement stands for the measurement that came with it
         return list(found.values())
 
+    def _restate(self, tool: Tool, stood: Estimate) -> None:
+        if tool.model.estimator.model_id and not stood.model:
+            return  # a first model has read nothing of this tool yet, so it must not clear a warning
+        last = tool.restated()
+        now = last.estimate if last and last.estimate != stood else None
+        if last and now and (now.model == stood.model or now.state != stood.state):
+            tool.journal.put(last)
+            self._publish(tool.journal.machine, tool.journal.tool, now, time.monotonic())
+
     def _tell(self, machine: str, tool: Tool, step: ToolEvent, due_at: float) -> Outcome:
         event = step.event
         try:
             return tool.apply(step)
         except Refusal as refusal:
             # A sender that hears no reply cannot try again, and a lost tool change costs more than a label.
-            if (
-                refusal.kind == "implausible_measurement"
-                and event.type == "tool_replaced"
-                and not event.reply
-            ):
+            unheard_change = event.type == "tool_replaced" and not event.reply
+            if unheard_change and refusal.kind == "implausible_measurement":
                 outcome = tool.apply(replace(step, event=msgspec.structs.replace(event, wear_um=None)))
                 notice = outcome.notice and msgspec.structs.replace(outcome.notice, overrules=True)
                 self._announce(machine, step.tool, Outcome(outcome.estimates, notice), due_at)

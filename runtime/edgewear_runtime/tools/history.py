@@ -15,12 +15,12 @@ from edgewear_runtime.history.life import Advised, Setup, Step, decode_step, enc
 from edgewear_runtime.history.quota import ONE_LIFE, Quota
 from edgewear_runtime.state.store import Store
 from edgewear_runtime.tools.bundles import Bundles
+from edgewear_runtime.tools.count import Count
 from edgewear_runtime.tools.ledger import Entry, Revision
 
 FIRST_PASSES = 24  # are never thinned: later ones are read against them
-GOLDEN = (
-    0.6180339887498949  # its multiples spread evenly over any operation of a part, as every nth would not
-)
+# Its multiples spread evenly over any operation of a part, as every nth would not.
+GOLDEN = 0.6180339887498949
 
 
 class History:
@@ -86,9 +86,8 @@ class History:
         return setup
 
     def _take_back(self, machine: str, tool: str, before: Entry | None) -> None:
-        life, serial, over = (
-            (before.count.life, before.serial, before.count.retired) if before else (1, -1, False)
-        )
+        count, serial = (before.count, before.serial) if before else (Count(), -1)
+        life, over = count.life, count.retired
         from_life = "WHERE machine = ? AND tool = ? AND life >= ?"
         self.store.write(f"DELETE FROM history {from_life} AND serial > ?", machine, tool, life, serial)
         for (name,) in self.store.read(f"SELECT type FROM lives {from_life}", machine, tool, life + over):
@@ -129,10 +128,8 @@ class History:
         self.quota.add(len(step))
 
     def _finish(self, machine: str, tool: str, last: Entry, end: Entry) -> None:
-        ended, count = (
-            end.ended if end.cause == "replacement" else "retired",
-            last.count.after_outages(end.outages),
-        )
+        ended = end.ended if end.cause == "replacement" else "retired"
+        count = last.count.after_outages(end.outages)
         key = (machine, tool, count.life)
         newest = f"SELECT max(serial) FROM history WHERE {ONE_LIFE} AND rank > 0"
         sql = f"SELECT 0, step, sum FROM history WHERE {ONE_LIFE} AND (rank = 0 OR serial = ({newest}))"
@@ -152,10 +149,9 @@ class History:
 def _rank(earlier: Entry | None, entry: Entry, later: Entry | None) -> float:
     """Thinning takes the highest first. Steps of rank 0 stay, and are enough for the life's summary."""
     then, now, passes = earlier and earlier.estimate, entry.estimate, entry.count.passes
-    if not (earlier and then and now) or (then.model, then.state == "replace") != (
-        now.model,
-        now.state == "replace",
-    ):
+    if not (earlier and then and now):
+        return 0.0
+    if then.model != now.model or (then.state == "replace") != (now.state == "replace"):
         return 0.0
     plain = all(each.cause == "pass" for each in (earlier, entry, later) if each)
     is_early = passes <= max(FIRST_PASSES, START_PASSES * (entry.per_part or 0))

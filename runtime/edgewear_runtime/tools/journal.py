@@ -14,7 +14,7 @@ MOST_REDO_BYTES = 16 << 20  # of a tool's entries; matters only to models that r
 THIN_EVERY = 32
 
 _encode = msgspec.msgpack.Encoder(enc_hook=pack_array).encode
-_decode = msgspec.msgpack.Decoder(Entry, dec_hook=unpack_array).decode
+decode_entry = msgspec.msgpack.Decoder(Entry, dec_hook=unpack_array).decode
 
 
 class Journal:
@@ -34,7 +34,7 @@ class Journal:
                 if step is None or serial not in (None, found + 1):
                     return
                 serial = found
-                yield _decode(step)
+                yield decode_entry(step)
             if not rows:
                 return
 

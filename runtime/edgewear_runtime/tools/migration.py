@@ -13,7 +13,6 @@ from edgewear.estimator import LifeState
 from edgewear.estimator.age import Age
 from edgewear.estimator.estimate import Estimate
 from edgewear.estimator.load.work import Point
-from edgewear.output.archive import unpack_array
 from edgewear.sensing import Cut
 from edgewear_runtime.history.life import Setup
 from edgewear_runtime.history.records import Records
@@ -21,10 +20,8 @@ from edgewear_runtime.state import backup, statefile
 from edgewear_runtime.state.store import Store
 from edgewear_runtime.tools.count import Count
 from edgewear_runtime.tools.history import History
-from edgewear_runtime.tools.journal import Journal
+from edgewear_runtime.tools.journal import Journal, decode_entry
 from edgewear_runtime.tools.ledger import Entry, Revision
-
-_decode = msgspec.msgpack.Decoder(Entry, dec_hook=unpack_array).decode
 
 
 def migrate(store: Store, history: History) -> None:
@@ -33,7 +30,7 @@ def migrate(store: Store, history: History) -> None:
         return
     for machine, tool in store.pockets():
         rows = store.steps(machine, tool, None, 1 << 62)[::-1]
-        entries = [_decode(step) for _, step in rows if step]
+        entries = [decode_entry(step) for _, step in rows if step]
         for order, entry in enumerate(sorted(entries, key=lambda entry: entry.time), 1):
             entry.order = order
         for entry in entries:

@@ -41,37 +41,26 @@ class Tool:
         """A Refusal has changed nothing."""
         ledger, now = self.journal.ledger(), utc_now()
         revision = ledger.enter(step, now)
-        about = revision.about
+        about, notice, questioned = revision.about, None, None
         if isinstance(step, FoundPass):
             about.cut, about.sensing_id = self._measured(step)
-            about.per_part, about.simulated, notice = step.per_part, step.start.simulated, None
+            about.per_part, about.simulated = step.per_part, step.start.simulated
         else:
             notice = ledger.notice(step.event, revision)
+            questioned = None if step.event.confirm else step.event.id  # older measurements never are again
         last, estimator = revision.before, self.model.estimator
         if last and last.estimate and estimator.model_id not in ("", last.estimate.model):
             last = self._taken_over(last) if revision.new[0].count.life == last.count.life else last
         for entry in revision.new:
-            # A measurement that was once accepted is not questioned again.
-            confirm = isinstance(step, FoundPass) or step.event.confirm or entry.id != step.event.id
-            self._run(last, entry, confirm)
+            self._run(last, entry, confirm=entry.id != questioned)
             last = entry
         self._keep_score(revision)
         self.journal.write(revision)
         self.history.write(self.journal.machine, self.journal.tool, revision)
         if self.model.estimator is not estimator:  # a life has ended or been taken back, and that is learnt
             self._run_again(revision)
-
-        assert last and last.estimate and about.estimate
-        if last.count.retired and (last.count.life or about.cause == "retirement"):
-            return Outcome([], notice)
-        is_new = isinstance(step, FoundPass) or step.event.type != "undo"
-        if is_new and about is last:
-            return Outcome([last.estimate], notice)
-        standing = last.estimate
-        if about.cause != "pass":  # the tool stands as its last entry says, but the news is this step
-            cause: Cause = "measurement" if about.cause == "measurement" else "replacement"
-            standing = msgspec.structs.replace(standing, cause=cause, time=now)
-        return Outcome([about.estimate] * (is_new and about.cause != "measurement") + [standing], notice)
+        is_undo = isinstance(step, ToolEvent) and step.event.type == "undo"
+        return Outcome(_to_publish(revision, is_undo, now), notice)
 
     def restated(self) -> Entry | None:
         """The last entry, with its estimate as it is under the present limit."""
@@ -163,3 +152,18 @@ class Tool:
                     self.scores.record(key, before.estimate, entry.wear_um)
         for entry in revision.new:
             entry.estimate = entry.estimate and self.scores.judged(entry.estimate)
+
+
+def _to_publish(revision: Revision, is_undo: bool, now: str) -> list[Estimate]:
+    """A step that went in before others is followed by how the tool stands after those."""
+    about, last = revision.about, revision.last
+    assert last and last.estimate and about.estimate
+    if last.count.retired and (last.count.life or about.cause == "retirement"):
+        return []
+    if about is last and not is_undo:
+        return [last.estimate]
+    standing = last.estimate
+    if about.cause != "pass":  # the tool stands as its last entry says, but the news is this step
+        cause: Cause = "measurement" if about.cause == "measurement" else "replacement"
+        standing = msgspec.structs.replace(standing, cause=cause, time=now)
+    return [standing] if is_undo or about.cause == "measurement" else [about.estimate, standing]

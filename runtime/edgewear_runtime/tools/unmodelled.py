@@ -10,7 +10,6 @@ from edgewear.estimator.load.adviser import Adviser, Plan
 from edgewear.estimator.load.levels import values_of
 from edgewear.estimator.load.lives import FinishedLife
 from edgewear.sensing import Cut, Sensing
-from edgewear.signals.recording import find_channels
 from edgewear_runtime.config import Config, Machine
 from edgewear_runtime.passes.steps import FoundPass
 from edgewear_runtime.state.store import Store
@@ -28,7 +27,7 @@ class Unmodelled:
     ) -> None:
         """`lives` gives the same object for as long as no life ends or is corrected."""
         settings = config.machine(machine) or Machine()
-        self.pocket, self.markers = config.pocket(settings, tool), settings.passes.markers()
+        self.pocket, self.how = config.pocket(settings, tool), settings.passes
         self.risk, self.store, self.lives = config.risk, store, lives
         self.learnt: tuple[Sequence[FinishedLife], Adviser] | None = None
         self.sensing_ids: dict[Sensing, str] = {}
@@ -47,15 +46,10 @@ class Unmodelled:
         seen = plain_sensing(step.channels, step.rate_hz).observe_window(step.window, step.length)
         if seen is None:
             return replace(cut, reasons=(*cut.reasons, "pass_too_short")), ""
-        markers = [
-            row for name in self.markers if name for row in find_channels(step.channels, (name,)) or ()
-        ]
-        rows = [row for row in range(len(step.channels)) if row not in markers]
+        rows = self.how.sensors(step.channels)
         parts = {name: getattr(seen, name)[rows] for name in ("features", "pinned", "roughness")}
-        seen, sensing = (
-            replace(seen, **parts),
-            plain_sensing(tuple(step.channels[r] for r in rows), step.rate_hz),
-        )
+        seen = replace(seen, **parts)
+        sensing = plain_sensing(tuple(step.channels[row] for row in rows), step.rate_hz)
         if sensing not in self.sensing_ids:
             self.sensing_ids = {sensing: sensing_id(sensing)}
             self.store.put("sensing", self.sensing_ids[sensing], msgspec.json.encode(sensing))

@@ -135,7 +135,7 @@ def test_the_same_part_again_and_again_adds_no_sensor_driven_wear(
     settings = "tools.54.bundle = '54.bundle'\npasses = {by = 'gate', channel = 'CUT_Signal', "
     settings += "tool_channel = 'TOOL_Number', cycle_tool = '22'}"
     serving = service(f"[machines.mill]\n{settings}", bundle=None)
-    estimator, inputs = serving.models.of("mill", "54").estimator, []
+    estimator, inputs = serving.changeover.bundles.of("mill", "54").estimator, []
     network = estimator.run
     estimator.run = lambda batch: inputs.append(batch[0]) or network(batch)
 
