@@ -167,7 +167,7 @@ def _usual(truth: Said, without: int) -> np.ndarray:
 
 def _held_out(task: Task, lives: list[ObservedLife], folds: list[list[int]]) -> Trials:
     """Each tested life, with an estimator that never saw it."""
-    trials = {}
+    trials: Trials = {}
     for fold in folds:
         model = fit(task, [life for index, life in enumerate(lives) if index not in fold], promise=False)
         rows = [task.sensing.channels.index(name) for name in model.spec.sensing.channels]

@@ -122,7 +122,7 @@ def _write(experience: Experience, folder: Path) -> None:
 
 def _shared(sure: list[tuple[Filed, list[Step]]]) -> tuple[Sensing, bool]:
     """A signal that was added lately is done without, unless most are new: else every older life is lost."""
-    usual = [(each.life, its) for each, steps in reversed(sure) if (its := _usual(each, steps))]
+    usual = [(each.life, had) for each, steps in reversed(sure) if (had := _usual(each, steps))]
     if not usual:
         raise InputError("no life has both a known age and any signals")
     (first, (how, cells)), pockets = usual[0], set()
