@@ -51,7 +51,7 @@ def _retained(broker: Broker) -> dict[str, bytes]:
     found = {}
     filters = [topics.status("+"), topics.wear("+", "+")]
     with (
-        broker.session(filters, lambda each: each.retain and heard.put(each)),
+        broker.session(filters, lambda each: heard.put(each) if each.retain else None),
         contextlib.suppress(queue.Empty),
     ):
         while message := heard.get(timeout=QUIET_S):
