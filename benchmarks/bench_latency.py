@@ -41,7 +41,7 @@ def timed(bundle: Path, kind: str = "edgewear", others: int = 0) -> Iterator[Cal
             mill.event("pass_end", sample=mill.position)
             return 1000 * (heard.get(timeout=60) - start)
 
-        time.sleep(1)
+        time.sleep(2)
         once(0.2)
         yield lambda seconds, count: float(np.median([once(seconds) for _ in range(count)]))
 

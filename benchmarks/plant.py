@@ -38,6 +38,9 @@ def stream(url: str, machines: str, seconds: str) -> None:
     part = noise(FRAME)
     with Broker(url).session() as client:
         mills = [rig.Mill(client, CHANNELS, f"m{index}", binary=True) for index in range(int(machines))]
+        for mill in mills:
+            mill.event("tool_replaced")
+        time.sleep(1)  # the service's inbox grows with the machines that it knows
         start = time.monotonic()
         for tick in range(int(float(seconds) * RATE_HZ / FRAME)):
             for index, mill in enumerate(mills):
