@@ -2,11 +2,12 @@
 
 Machines a core: the CPU time that a process takes for two passes of 100 machines, after a first pass, scaled
 to a whole core. Their binary frames of 7 x 1,000 come through Mosquitto in real time. The run fails if a pass
-is damaged, as it may be on a busy computer. The subscriber is paho and np.frombuffer. A start is timed to the
-`online` status, with a warm cache.
+is damaged; on a busy computer, set MACHINES=25. The subscriber is paho and np.frombuffer. A start is timed to
+the `online` status, with a warm cache.
 """
 
 import json
+import os
 import tempfile
 import time
 from collections.abc import Iterator
@@ -18,7 +19,7 @@ import plant
 from edgewear_runtime import frames
 from timing import Row, fastest
 
-MACHINES, PASS_S, SECONDS = 100, 4.4, 8.8
+MACHINES, PASS_S, SECONDS = int(os.environ.get("MACHINES", 100)), 4.4, 8.8
 LIBRARIES = "import numba, onnxruntime, paho.mqtt.client, pywt; numba.njit(lambda x: x + 1)(1)"
 
 
