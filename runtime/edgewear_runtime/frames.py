@@ -76,13 +76,13 @@ def parse_json(payload: bytes, decoder: msgspec.json.Decoder) -> Any:
         )
 
 
-def _pieces(text: bytes | memoryview) -> Iterator[bytes | memoryview]:
+def _pieces(text: bytes | memoryview) -> Iterator[bytes]:
     """Cut at commas, which are left out."""
     start = 0
     while comma := COMMA.search(text, start + PIECE_BYTES):
-        yield text[start : comma.start()]
+        yield bytes(text[start : comma.start()])
         start = comma.end()
-    yield text[start:]
+    yield bytes(text[start:])
 
 
 def stack(rows: Collection[list[float | None]]) -> np.ndarray:
@@ -114,7 +114,7 @@ def _stack_in_pieces(rows: Collection[msgspec.Raw]) -> np.ndarray:
     texts = [memoryview(row) for row in rows]
     if any(text[:1] != b"[" for text in texts):
         raise ValueError("each channel must be a list of numbers")
-    lengths = [sum(bytes(piece).count(b",") + 1 for piece in _pieces(text)) for text in texts]
+    lengths = [sum(piece.count(b",") + 1 for piece in _pieces(text)) for text in texts]
     samples = np.empty((len(texts), _common_length(lengths)), np.float32)
     for row, text in zip(samples, texts, strict=True):
         np.concatenate(
