@@ -16,18 +16,19 @@ from amqtt.broker import Broker as EmbeddedBroker
 from edgewear_runtime.mqtt.broker import Broker
 
 
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as server:
+def free_port(wanted: int = 0) -> int:
+    """Any, or else the one that is `wanted`: OSError if that is taken."""
+    with socket.create_server(("127.0.0.1", wanted)) as server:
         return server.getsockname()[1]
 
 
 @contextmanager
-def embedded_broker() -> Iterator[Broker]:
-    """amqtt on a free loopback port, in a thread of its own."""
+def embedded_broker(port: int = 0) -> Iterator[Broker]:
+    """amqtt on a loopback port (by default a free one), in a thread of its own."""
     for chatty in ("amqtt", "asyncio"):  # amqtt abandons its own tasks when it shuts down
         logging.getLogger(chatty).setLevel(logging.CRITICAL)
     warnings.filterwarnings("ignore", module="amqtt")
-    address, loop = f"127.0.0.1:{free_port()}", asyncio.new_event_loop()
+    address, loop = f"127.0.0.1:{free_port(port)}", asyncio.new_event_loop()
     config = {
         "listeners": {"default": {"type": "tcp", "bind": address}},
         "plugins": {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}},

@@ -25,14 +25,14 @@ Followed = list[tuple[float, Estimate]]  # the true wear, and the estimate, of e
 
 def run_demo(seed: int = 0, stay: bool = False, http: str | None = None) -> None:
     """Print estimates beside the truth. With `stay`, go on to run a simulated shop until Ctrl-C."""
-    host, port = HttpSettings(http or free_port()).address()
-    page = f"http://{f'[{host}]' if ':' in host else host}:{port}/"
+    http = http or str(free_port())
+    page = HttpSettings(http).url
     with tempfile.TemporaryDirectory(prefix="edgewear-demo-") as scratch, embedded_broker() as broker:
         folder = Path(scratch)
         (folder / "edgewear.toml").write_text(CONFIG)
         note(f"Starting a broker, and the service with no model. Its page is {page}")
         with (
-            service(folder, broker, http or str(port)) as process,
+            service(folder, broker, http) as process,
             Floor(lambda: process.poll() is None).connected(broker) as floor,
         ):
             tell(floor, folder, np.random.default_rng(seed))

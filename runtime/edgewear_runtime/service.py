@@ -4,7 +4,7 @@ import sqlite3
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, TimeoutError
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -28,6 +28,7 @@ from edgewear_runtime.mqtt.inbox import Message, Route
 from edgewear_runtime.outlets import Outlet, open_outlets
 from edgewear_runtime.passes.steps import FoundPass, Need, ToolEvent
 from edgewear_runtime.sources.answers import Answers
+from edgewear_runtime.sources.feed import Feed
 from edgewear_runtime.sources.intake import TICK_S, Arrival, Intake
 from edgewear_runtime.state.outbox import Outbox
 from edgewear_runtime.state.store import Store
@@ -41,15 +42,18 @@ DRAIN_S = 3.0  # at a stop, for messages already received
 class Service:
     """Also the `Plant` that outlets see."""
 
-    def __init__(self, config: Config, reread: Callable[[], Config] | None = None) -> None:
-        """Loads the bundles and the state. `reread` gives the config afresh, for `reload`."""
+    def __init__(
+        self, config: Config, reread: Callable[[], Config] | None = None, feeds: Sequence[Feed] = ()
+    ) -> None:
+        """`reread` gives the config afresh, for `reload`. `feeds` are read beside the config's sources."""
         if not config.state_dir:
             raise InputError("the service needs a folder for its state: give --state-dir")
         self.config, self.reread, self.state_dir = config, reread or (lambda: config), Path(config.state_dir)
-        config.check_sources()
+        if not feeds:
+            config.check_sources()
         self.changeover = Changeover(config, self.state_dir)
         self.store = Store(self.state_dir, config.limits.outbox_mb * 1e6)
-        self.intake = Intake(config, self.store, self._need)
+        self.intake = Intake(config, self.store, self._need, feeds=feeds)
         self.outbox = Outbox(self.store, self.intake.link)
         self.answers = Answers(self.store, self.outbox)
         self.crib = Crib(config, self.store, self.outbox, self.changeover.bundles)

@@ -27,7 +27,10 @@ def command(
     json_frames: bool,
     **reading: Any,
 ) -> None:
-    """Play recordings to a broker, as a gateway would."""
+    """Play recordings to a broker, as a gateway would.
+
+    To play a controller's log, use `edgewear preview`.
+    """
     from edgewear.dataset import load_dataset
     from edgewear_runtime.terminal.replay import replay
 

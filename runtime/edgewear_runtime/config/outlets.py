@@ -35,6 +35,11 @@ class HttpSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         self.address()
 
+    @property
+    def url(self) -> str:
+        host, port = self.address()
+        return f"http://{f'[{host}]' if ':' in host else host}:{port}/"
+
     def address(self) -> tuple[str, int]:
         found = re.fullmatch(r"(?:([\w.-]+):|\[([\w:.%]+)\]:)?(\d{1,5})", str(self.listen), re.ASCII)
         if not found or not 0 < int(found[3]) < 65536:

@@ -7,7 +7,7 @@ import itertools
 import threading
 import time
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache, partial
 from typing import NamedTuple
 
@@ -46,7 +46,12 @@ class Arrival(NamedTuple):
 
 class Intake:
     def __init__(
-        self, config: Config, store: Store, need: Callable[[str, str], Need], follows: bool = False
+        self,
+        config: Config,
+        store: Store,
+        need: Callable[[str, str], Need],
+        follows: bool = False,
+        feeds: Sequence[Feed] = (),
     ) -> None:
         """`need` takes a machine and a tool. One that `follows` also hears what a service decides."""
         self.config, self.store, self.need = config, store, need
@@ -68,7 +73,7 @@ class Intake:
             name: msgspec.json.decode(each, type=Followed) for name, each in store.facts("tags").items()
         }
         roster = Roster(config, stored)
-        self.feeds = [] if follows else open_feeds(config, roster, stored)
+        self.feeds = [] if follows else [*open_feeds(config, roster, stored), *feeds]
         self.sinks = {
             agent.url: AgentSink(agent, roster, store) for agent in config.mtconnect if agent.prefix
         }

@@ -29,8 +29,12 @@ def read_log(
     devices_file: str | Path | None = None,
     machine: str | None = None,
     refuse: Callable[[Refusal], None] = lambda refusal: None,
+    as_written: bool = False,
 ) -> Iterator[Reading]:
-    """The file's readings in order. It may be gzipped. A line that makes no sense goes to `refuse`."""
+    """The file's readings in order, tidied unless `as_written`. It may be gzipped.
+
+    A line that makes no sense goes to `refuse`.
+    """
     path = Path(path)
     lines = _lines(path)
     if devices_file:
@@ -43,7 +47,7 @@ def read_log(
         given = tags.time_of(stamp, refused)
         time = time if given is None else given
         if time is not None and not refused:
-            yield Reading(name, time, tags.tidy(raw, signals[name], refused))
+            yield Reading(name, time, raw if as_written else tags.tidy(raw, signals[name], refused))
             read = True
         while refused:
             refuse(Refusal(refused[0].kind, f"line {line}: {refused.pop(0)}"))

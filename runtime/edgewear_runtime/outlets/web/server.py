@@ -60,7 +60,7 @@ class WebServer(socketserver.ThreadingTCPServer):
         except OSError as error:
             raise InputError(f"cannot serve HTTP on {host}:{port}: {error.strerror or error}") from error
         token_file = settings.token_file or state_dir / access.TOKEN_FILE
-        log.info("the page is on port %d of %s; its buttons need the token in %s", port, host, token_file)
+        log.info("the page is at %s and its buttons need the token in %s", settings.url, token_file)
 
     def start(self, plant: Plant) -> None:
         self.plant, self.metrics, self.overview = plant, Metrics(plant), views.Overview(plant, self.settings)
