@@ -5,6 +5,7 @@ a `Revision`: the entries after some place, as they were and as they are now. A 
 Backdating, undoing and measuring an earlier pass change one, and count again from there.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -124,7 +125,7 @@ class Ledger:
             raise Refusal("no_such_pass", f"tool {self.tool} has cut only {cut} passes")
         if ago and cut:
             kept = (count.life, max(cut - ago, 0))
-            before, later = self._split(lambda e: (e.count.life, e.count.passes) <= kept)
+            before, later = self._split(lambda e: _begins_a_life(e) or (e.count.life, e.count.passes) <= kept)
             new.at = later[0].at if later else new.at
         elif new.timed:
             before, later = self._split(lambda e: _begins_a_life(e) or _precedes(e, new))
@@ -143,8 +144,9 @@ class Ledger:
             ambiguous = before is not None and before.count.known and not before.count.passes
         else:
             new.timed = False
+            place = (life, math.inf if number is None else number)
             before, later = self._split(
-                lambda e: (e.count.life, 0 if number is None else e.count.passes) <= (life, number or 0)
+                lambda e: not e.count.retired and (e.count.life, e.count.passes) <= place
             )
             ambiguous = event.life is None and present > 1
             reached = max([e.count.passes for e in (before, *later) if e and e.count.life == life], default=0)
@@ -226,7 +228,8 @@ class Ledger:
         later: list[Entry] = []
         for entry in self.backwards():
             # A measurement belongs with the pass before it, though the tool has been replaced since.
-            if _passes(later) == ago and (cause == "replacement" or notice.uncut or entry.count.passes):
+            has_cut = entry.count.passes and not entry.count.retired
+            if _passes(later) == ago and (cause == "replacement" or notice.uncut or has_cut):
                 return self._insert(entry, later, new)
             later.insert(0, entry)
         return self._insert(*self._split(lambda _: False), new)

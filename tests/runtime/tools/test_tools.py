@@ -66,6 +66,16 @@ def test_lives_count_from_one_and_a_tool_met_in_mid_life_says_so(play):
     assert "age_unknown" in met.reasons and (fresh.life, "age_unknown" in fresh.reasons) == (2, False)
 
 
+def test_a_replacement_may_be_backdated_into_passes_that_were_never_seen(play):
+    last = play(NEW | {"passes_ago": 14}, 8, NEW | {"passes_ago": 5}, 9)[-1]
+    assert (last.life, last.number) == (2, 6)
+
+
+def test_a_tool_that_is_measured_after_its_pocket_was_retired_begins_no_life(play):
+    told = play(NEW, 0, 1, {"type": "tool_retired"}, measured(60, life=1, number=2), NEW)
+    assert [(e.life, e.number) for e in told] == [(1, 0), (1, 1), (1, 2), (2, 0)]
+
+
 @pytest.mark.parametrize("when", [{"sample": 300}, {"passes_ago": 2}])
 def test_a_backdated_replacement(play, when):
     *_, cleared, caught_up, last = play(NEW, 8, 9, 10, 0, 1, NEW | when, 2)
