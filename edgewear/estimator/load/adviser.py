@@ -22,6 +22,7 @@ from edgewear.sensing import Cut
 WARN_SHARE = 0.8  # of the way to `replace`
 HOLD_SHARE = 0.9  # of its threshold: a state stays until the load has eased so far
 FAR_ABOVE = math.log(1.15)  # the greatest rise at the end of an earlier life
+IGNORED = 1.3  # a tool that ran on to this many times its age at `replace` did not come out on that advice
 LEAST_UM, MOST_LIMITS = 2, 3  # a measurement outside these is more likely a slip
 
 WHY_BLIND: dict[Blind, str] = {
@@ -53,9 +54,12 @@ def finished(life: LifeState, ended: str | None) -> FinishedLife | None:
     work = life.work
     if work.trend.renewed_at:
         return None
-    advised = "replace" in (work.advised, life.state)
+    advised, due = "replace" in (work.advised, life.state), work.due or work.last
+    ignored = work.trend.alarm is not None or work.last.passes > IGNORED * due.passes
     starts, per_part = work.trend.starts(), work.passes_a_part(life.age)
-    return FinishedLife(work.last, work.before, ended, life.age.known, advised, starts, per_part)
+    advised &= not ignored
+    last = due if advised and not ended else work.last  # what ended it after that, nobody knows
+    return FinishedLife(last, work.before, ended, life.age.known, advised, starts, per_part)
 
 
 class Adviser:
@@ -95,6 +99,7 @@ class Adviser:
         work.reach(life.age)
         life.model, life.reasons, life.state = self.model_id, cut.reasons, "ok"
         work.advised = self._state(life, self._outlook(life))
+        work.due = (work.due or work.last) if work.advised == "replace" else None
         return self._estimate(life, "pass")
 
     def after_measurement(self, life: LifeState, wear_um: float, confirm: bool = False) -> Estimate:
@@ -186,6 +191,7 @@ class Adviser:
             note = f"Learnt from the load of {lives}. This tool has already run longer than any of them."
         else:
             note = f"Learnt from the load and the length of {lives}."
+        note += " They ended far apart, so a tool may end before this advice." * span.uneven
         learnt = Outlook(
             due := span.passes_to(span.due, now),
             max(span.passes_to(span.usual, now), due),

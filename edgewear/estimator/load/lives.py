@@ -24,6 +24,7 @@ LOAD_ODDS = {0.0: 1, 0.7: 20, 1.0: 7}
 TIME_ODDS = 0.2  # of age as cutting time, against age in passes
 LEAST_RISE = 0.05  # is added to each, so that noise near zero counts for little
 SPREAD, SPREAD_DOUBT = 0.15, 0.6  # of lives, in logs, until they show otherwise; and the doubt in its log
+UNEVEN = math.log(2)  # from the earliest end to the latest
 
 _SPREADS = np.geomspace(0.02, 1.5, 16)
 _STEPS = np.sinh(np.linspace(-4.5, 4.5, 91)) / 15  # from the median: fine near it, and out to 20 times
@@ -36,7 +37,7 @@ class FinishedLife(msgspec.Struct, frozen=True):
     before: Point
     ended: str | None  # worn, broken, scheduled, or None where nobody said
     from_new: bool = True  # False where it was first seen in mid-life
-    advised: bool = False  # `replace` was showing
+    advised: bool = False  # it may have come out because `replace` was showing
     starts: dict[str, dict[str, Trace]] = {}
     per_part: float | None = None  # passes
 
@@ -75,6 +76,7 @@ class Lifespan:
     passes: float  # in a usual life
     longest: float
     lives: int
+    uneven: bool  # too few lives, and too unlike, to hold the risk
 
     def passes_to(self, reading: float, now: Point) -> float:
         """A young tool's load says little about its end, so then a usual life's length counts for more."""
@@ -142,7 +144,9 @@ class _Fit:
         shares = (self.weights * ended).sum(axis=(1, 2))
         due, usual = np.minimum(np.interp([risk, 0.5], shares, self.centres), self.readings.max()).tolist()
         passes = [life.reached.passes for life in self.lives]
-        return Lifespan(self.gauge, due, max(due, usual), median(passes), max(passes), len(passes))
+        ends = self.readings[[life.wore_out for life in self.lives]]
+        uneven = bool(len(ends) < 1 / risk and np.ptp(ends) > UNEVEN)
+        return Lifespan(self.gauge, due, max(due, usual), median(passes), max(passes), len(passes), uneven)
 
 
 def _below(z: np.ndarray) -> np.ndarray:

@@ -36,6 +36,7 @@ class Work(msgspec.Struct):
     last: Point = Point()
     before: Point = Point()
     advised: State = "unknown"  # by the count or the load
+    due: Point | None = None  # where that became `replace`
     measured_um: float | None = None
 
     def take(self, cut: Cut, number: int, starts: AsNew) -> Alarm | None:

@@ -159,6 +159,28 @@ def test_following_the_advice_does_not_shorten_life_after_life():
     assert shown[-1] >= shown[0]
 
 
+@pytest.mark.parametrize("run_on", [1.15, 2])
+def test_lives_that_end_for_no_given_reason_neither_shrink_nor_creep_past_the_ends(run_on):
+    rng, known, shown = random.Random(1), lives([50, 56, 45], rise=0), []
+    for _ in range(16):
+        shown.append(replace_at(play([40] * 70, Adviser(known))[0]))
+        ended_at = min(round(run_on * shown[-1]), rng.randint(42, 58))
+        known.append(finished(play([40] * ended_at, Adviser(known))[1], None))
+    assert shown[0] <= shown[-1] <= 45
+
+
+def test_an_alarm_shows_that_a_tool_wore_out_though_replace_was_showing():
+    adviser = Adviser(lives([50, 56, 45], rise=0))
+    passes = replace_at(play([40] * 60, adviser)[0]) + 2
+    assert not finished(play([40] * passes, adviser)[1], None).wore_out
+    assert finished(play([40] * passes + [90], adviser)[1], None).wore_out
+
+
+@pytest.mark.parametrize(("lengths", "warned"), [([50, 56, 45], False), ([50, 12, 70], True)])
+def test_the_note_owns_up_to_a_few_uneven_lives(lengths, warned):
+    assert ("far apart" in play([40], Adviser(lives(lengths, rise=0)))[0][0].note) == warned
+
+
 def test_one_crash_and_a_life_joined_late_move_little():
     known = lives([50, 52, 48, 51, 49, 50, 53, 47, 50, 51], rise=0)
     odd = [*lives([5], "broken", rise=0), finished(play([40] * 8, age_known=False)[1], "worn")]
