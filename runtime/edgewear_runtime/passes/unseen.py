@@ -23,7 +23,7 @@ class Unseen(msgspec.Struct):
     missed: bool = False  # the source may have spoken meanwhile, and we did not hear it
 
 
-class Route(msgspec.Struct):
+class Routine(msgspec.Struct):
     """The tools of the last whole run, in order."""
 
     program: str | None = None
@@ -34,11 +34,11 @@ class Route(msgspec.Struct):
     def least_s(self) -> float:
         return HASTE * sum(seconds for _, seconds in self.steps)
 
-    def after(self, program: str | None, steps: list[Step]) -> "Route":
+    def after(self, program: str | None, steps: list[Step]) -> "Routine":
         tools = [tool for tool, _ in steps]
         if program != self.program or tools != [tool for tool, _ in self.steps] or len(steps) >= MOST_STEPS:
-            return Route(program, steps)
-        return Route(program, list(map(min, steps, self.steps)), repeated=True)
+            return Routine(program, steps)
+        return Routine(program, list(map(min, steps, self.steps)), repeated=True)
 
     def hidden(self, was: Unseen, seconds: float, tool: str | None, cutting: bool) -> set[str] | None:
         """The tools that may have made a pass on the way from `was` to `tool`. None if any may have.

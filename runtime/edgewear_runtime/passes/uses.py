@@ -18,7 +18,7 @@ from edgewear_runtime.mqtt.topics import tool_number
 from edgewear_runtime.passes.program import DEFAULT_TOOL
 from edgewear_runtime.passes.steady import SPEED, Mean, Steady
 from edgewear_runtime.passes.steps import FoundPass
-from edgewear_runtime.passes.unseen import MOST_STEPS, NIGHT_S, Route, Step, Unseen
+from edgewear_runtime.passes.unseen import MOST_STEPS, NIGHT_S, Routine, Step, Unseen
 
 SIGHT = frozenset(["execution", "tool"])  # without either, the machine is unseen
 STATE = SIGHT | {"program", "mode", "part_count", "feed_override"}  # all other tags are loads and speeds
@@ -84,7 +84,7 @@ class Uses(msgspec.Struct):
     signals: Steady = msgspec.field(default_factory=Steady)
     tool_since: float = 0.0
     run_since: float | None = None  # None between programs
-    route: Route = msgspec.field(default_factory=Route)
+    routine: Routine = msgspec.field(default_factory=Routine)
     trail: list[Step] = []  # of this run
     adrift: bool = False  # some of this run went unseen, so its uses cannot be numbered
     unseen: Unseen | None = None
@@ -183,7 +183,7 @@ class Uses(msgspec.Struct):
             found = self._close(changed=False)
             if found or self.uses:
                 if not (self.adrift or self.unseen):
-                    self.route = self.route.after(self.said.get("program"), self.trail)
+                    self.routine = self.routine.after(self.said.get("program"), self.trail)
                 self._end_part(by_count=False)
             self.run_since, self.uses, self.trail, self.adrift = None, {}, [], False
         elif name == "execution" and value == "running" and self.run_since is None:
@@ -251,12 +251,12 @@ class Uses(msgspec.Struct):
         if not self.stale:
             if was.program == said("program") and len(self.skips) < MOST_COUNTED:
                 tool = None if said("tool") in (NO_TOOL, CHANGING) else said("tool")
-                hidden = self.route.hidden(was, seconds, tool, self._cutting())
+                hidden = self.routine.hidden(was, seconds, tool, self._cutting())
             # Nothing happened if all stands as it did, and there was no time, or the count proves it.
             if running:
                 proven = seconds < TOOL_CHANGE_S and (self.count_step > 0 or not hidden)
             else:
-                proven = seconds < self.route.least_s or self.count_step > 0
+                proven = seconds < self.routine.least_s or self.count_step > 0
             if (same and running == was.running and proven) or self._was_switched_off(was, seconds):
                 return running
         self.adrift = running
