@@ -90,7 +90,7 @@ class Notice(msgspec.Struct, omit_defaults=True):
     after: str | None = None  # the id of the last pass before its place
     passes_ago: Whole = 0  # the passes after its place, for a ledger that does not know that id
     head_start: Whole = 0  # passes of the new tool that were never seen
-    uncut: bool = False  # the tool had not yet cut there
+    uncut: bool = False  # the tool had not yet been seen to cut there
 
 
 def decode_notice(payload: bytes) -> Notice | Refusal:

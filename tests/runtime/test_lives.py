@@ -92,6 +92,20 @@ def test_a_capture_sees_the_pages_buttons(service, capturing, listener, mill, re
     ]
 
 
+def test_a_capture_labels_the_last_pass_before_a_tool_that_came_in_used(
+    service, capturing, listener, mill, recordings, tmp_path
+):
+    with rig.running(service()) as serving, capturing():
+        mill.event("tool_replaced")
+        mill.cut(recordings[0])
+        listener.passes(1)
+        press(serving, "tool_retired")
+        press(serving, "tool_replaced", passes_ago=5)
+        press(serving, "wear_measured", wear_um=60, life=1, number=1, confirm=True)
+        settle(serving)
+    assert rows(tmp_path)[0][:3] == ("life1", 1, "60")
+
+
 def test_a_capture_that_began_lives_later_labels_the_pass_that_the_service_means(
     service, capturing, listener, mill, recordings, tmp_path
 ):

@@ -192,14 +192,14 @@ class Ledger:
             target = about.id if about.undone_by else event.target
             return Notice(Event(event.id, "undo", tool=self.tool, target=target), overrules=True)
         earlier = islice(self.backwards(), len(revision.old), None)
-        after = next((entry.id for entry in earlier if entry.cause == "pass"), None)
+        after = next((entry for entry in earlier if entry.cause == "pass"), None)
         return Notice(
             Event(event.id, event.type, tool=self.tool, wear_um=event.wear_um, ended=event.ended),
             overrules=event.life is not None or event.number is not None,
-            after=after,
+            after=after.id if after else None,
             passes_ago=passes_ago,
             head_start=about.head_start,
-            uncut=not about.count.passes,
+            uncut=not after or after.count.life != about.count.life,
         )
 
     def withdraw(self, event_id: str) -> Revision | None:
@@ -218,9 +218,10 @@ class Ledger:
             return self._marked(found, event.id)  # even if a later undo, heard first, has taken it already
         if event.type not in ("tool_replaced", "wear_measured"):
             return self.enter(step)
-        ids = [entry.id for entry in self.backwards() if entry.cause == "pass"]
+        passes = [entry for entry in self.backwards() if entry.cause == "pass"]
+        ids, labels = [entry.id for entry in passes], event.type == "wear_measured" and not notice.uncut
         ago = ids.index(notice.after) if notice.after in ids else notice.passes_ago
-        if ago > len(ids) and event.type == "wear_measured":
+        if event.type == "wear_measured" and ago + labels > len(ids):
             raise Refusal("no_such_pass", f"that pass of tool {self.tool} was not recorded")
         cause: Kind = "replacement" if event.type == "tool_replaced" else "measurement"
         new = self._entry(cause, step, event, "")
@@ -228,8 +229,8 @@ class Ledger:
         later: list[Entry] = []
         for entry in self.backwards():
             # A measurement belongs with the pass before it, though the tool has been replaced since.
-            has_cut = entry.count.passes and not entry.count.retired
-            if _passes(later) == ago and (cause == "replacement" or notice.uncut or has_cut):
+            is_past_it = labels and (entry.count.retired or entry.count.life != passes[ago].count.life)
+            if _passes(later) == ago and not is_past_it:
                 return self._insert(entry, later, new)
             later.insert(0, entry)
         return self._insert(*self._split(lambda _: False), new)
