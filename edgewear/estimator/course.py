@@ -45,7 +45,7 @@ class Recent(msgspec.Struct, array_like=True):
 
     strength: Packed  # of the last
     trail: list[float] = []  # how far that lay above each of the few before it, beyond the usual growth
-    rise: float = 0.0  # since new, steps and all
+    rise: float = 0.0  # since new, with the steps down but not those up
 
     @property
     def above(self) -> float:
@@ -154,13 +154,17 @@ class Course(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         outlier = self._take_step(watch, operation, strength)
         start = watch.starts.add(np.concatenate([strength - watch.shift, *marks[1:]]), operation)
         if operation in watch.recent:
-            watch.recent[operation].rise = self.shared(strength - start[: len(strength)])
+            watch.recent[operation].rise = self.shared(strength - start[: len(strength)]) - max(
+                watch.shift, 0.0
+            )
             self._take_rise(watch, age.cuts)
 
         fresh = watch.shift - watch.vouched
         lasting = watch.shifted > SPELL_PARTS * max(age.per_part, len(watch.recent))
         gain = watch.vouched + (0.0 if fresh > 0 and lasting else fresh)
-        sagging = max(watch.rises[-2:], default=math.inf) - gain < self.least.at(age.cuts * from_new)
+        sagging = max(watch.rises[-2:], default=math.inf) - min(watch.shift, 0.0) < self.least.at(
+            age.cuts * from_new
+        )
         shifted = min(abs(fresh), abs(watch.shift)) > max(NOTABLE, -self.steps[0])
         return Verdict(gain + watch.feed_power * feed, outlier, shifted, sagging), start
 

@@ -118,6 +118,7 @@ class Tracker(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
                 track.measured = msgspec.structs.replace(anchor, smooth=smooth)
             if track.rebase or (strays and (side == track.stray or (suspect and track.stray))):
                 track.jumped += 0.0 if track.rebase or track.smooth is None else miss
+                track.jumped *= abs(track.jumped) > abs(miss) / 2 or track.rebase  # else it jumped back
                 expected, variance, side = expected + miss, noise.reading**2, 0
             elif not strays:
                 expected, variance = expected + gain * miss, (1 - gain) * variance

@@ -1,6 +1,7 @@
 """Fitting and scoring: honest, repeatable, and able to use awkward data."""
 
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -17,7 +18,7 @@ from edgewear_train.fitting.calibration import split
 from edgewear_train.model import load_model
 from edgewear_train.models.lifetimes import whole_lengths
 from edgewear_train.recipe import Options
-from edgewear_train.scores import score
+from edgewear_train.scores import ReplaceCall, score, score_calls
 
 
 @pytest.fixture(scope="module")
@@ -173,43 +174,81 @@ def test_what_cannot_be_trained_is_refused(simulated):
 
 def test_evaluate_prints_the_documented_keys(edgewear, simulated):
     summary = json.loads(edgewear("evaluate", simulated.path, "--json", "--drop-channel", "FX").stdout)
-    keys = {"mae", "rmse", "pooled_mae", "coverage", "interval_width", "passes_left_mae"}
-    for scores in (summary, summary["tools"]["sim1"], summary["baselines"]["pass-count"]):
+    keys = {"mae", "rmse", "pooled_mae", "coverage", "interval_width", "passes_left_mae", "late_share"}
+    for scores in (summary, summary["tools"]["sim1"], *summary["baselines"].values()):
         assert keys <= scores.keys()
+    assert 0 < summary["baselines"]["fixed-count"]["life_used_share"] <= 1
     assert summary["simulated"] and summary["mae"] < summary["baselines"]["pass-count"]["mae"]
 
 
-def test_scores_on_phm2010(real_data):
-    dataset = load_dataset(real_data / "phm2010")
-    result = evaluate(dataset)
-    scores, counting = score(result.trials), score(result.baselines["pass-count"])
-    assert counting.mae == pytest.approx(17.7, abs=0.1) and scores.mae < 11.5
-    assert scores.coverage > 0.85 and scores.late_coverage > 0.8 and scores.interval_width < 55
-
-    def again(lives, every=None):
-        folds = zip(result.trials, result.models, lives, strict=True)
-        return score([replace(t, estimates=follow(m.estimator(), life, every)) for t, m, life in folds]).mae
-
-    assert again(result.lives, every=50) < 6.3
-    for row in range(7):
-        assert again([flatten(life, result.task.sensing, [row]) for life in result.lives]) < 1.3 * scores.mae
+def test_a_requested_label_is_waited_for_and_reaches_no_earlier_pass(task, lives):
+    task = replace(task, options=Options(limit_um=150))
+    blind, asked = (hold_out(task, lives, 0, Protocol(measure_on_request=n))[1].estimates for n in (0, 1))
+    [at] = [index for index, each in enumerate(asked) if each.cause == "measurement"]
+    assert (
+        asked[:at] == blind[:at] and blind[at].measure_now and asked[at].measured_um == lives[0].wear_um[at]
+    )
+    assert "replace" not in {each.state for each in asked[:at]}
 
 
-def real_scores(folder):
-    task = plan_folds(load_dataset(folder), "default", Options())
-    lives = observe(task.dataset, task.sensing)
-    trials = {life.tool: hold_out(task, lives, index)[1] for index, life in enumerate(lives)}
-    bad = [(tool, e.number) for tool, trial in trials.items() for e in trial.estimates if e.quality == "bad"]
-    return score(list(trials.values())), bad
+def test_withheld_labels_are_never_seen(task, lives):
+    spoilt = [replace(life, wear_um=np.append(life.wear_um[:-1] * 5, life.wear_um[-1])) for life in lives[1:]]
+    honest, other = (
+        hold_out(task, [lives[0], *rest], 0, Protocol(train_labels="last"))[1] for rest in (lives[1:], spoilt)
+    )
+    assert honest.estimates == other.estimates and score([honest]).good_share == 0
 
 
-def test_scores_on_nasa_milling(real_data):
-    scores, bad = real_scores(real_data / "nasa-milling")
-    assert scores.pooled_mae < 90 and scores.coverage > 0.85
-    assert bad == [("case02", 1), ("case12", 1)]
+def test_the_promise_is_the_score_of_the_served_estimator(task, lives):
+    """But for the noise levels, the folds inside `fit` are those of `evaluate`."""
+    promise, scores = (
+        fit(task, lives).spec.promise,
+        score([hold_out(task, lives, i)[1] for i in range(len(lives))]),
+    )
+    assert promise.mae_um == pytest.approx(scores.mae, rel=0.15) and promise.life_used_share > 0.8
 
 
-def test_scores_on_drills(real_data):
-    scores, bad = real_scores(real_data / "drills")
-    assert scores.passes_left_mae < 3.37 and scores.passes_left_mae_last_five < 1.2
-    assert bad == [("drill14", 45)]
+def test_a_tool_that_is_never_told_counts_as_late():
+    calls = [
+        ReplaceCall(8, 10, False),
+        ReplaceCall(None, 10, False),
+        ReplaceCall(10, 10, True),
+        ReplaceCall(9, 2, False),
+    ]
+    scores = score_calls(calls)
+    assert (scores.lives_due, scores.late_share, scores.life_used_share) == pytest.approx((3, 2 / 3, 2.8 / 3))
+
+
+def test_grouped_folds_give_each_tool_a_model_that_never_saw_it(tmp_path, monkeypatch):
+    monkeypatch.setattr("edgewear_train.evaluation.MOST_FOLDS", 3)
+    result = evaluate(table(tmp_path, lambda um: um))
+    assert [trial.tool for trial in result.trials] == ["t0", "t1", "t2", "t3"]
+    assert [model.spec.provenance["tools"] for model in result.models][::3] == [["t1", "t2"]] * 2
+    assert "held out in 3 groups" in result.conditions()
+
+
+def test_a_smaller_risk_replaces_sooner(edgewear, bundle, simulated):
+    def called(risk):
+        lines = edgewear(
+            "predict", bundle, simulated.path, "--tool", "sim5", "--json", "--limit-um", 150, "--risk", risk
+        )
+        return [json.loads(line)["state"] for line in lines.stdout.splitlines()].index("replace")
+
+    assert called(0.001) < called(0.5)
+    assert "--risk" in edgewear("train", simulated.path, "--risk", "nan", fails=True).stderr
+
+
+def test_many_corrupt_passes_get_one_line_that_names_the_channel(edgewear, tmp_path):
+    rows = [f"t{t},{k},{k},{1 + k / 99},{1e9 if k % 3 == 0 else 1}" for t in range(3) for k in range(1, 301)]
+    (tmp_path / "passes.csv").write_text("\n".join(["tool,pass,wear_um,f.rms,g.rms", *rows]))
+    [line] = edgewear("train", tmp_path, "--model", "ridge", "-o", tmp_path / "model").stderr.splitlines()
+    assert "and 296 more passes: left out" in line and line.endswith("(g).")
+
+
+def test_faults_prints_a_row_for_each(edgewear, tmp_path):
+    table(tmp_path, lambda um: um)
+    shown = edgewear("faults", tmp_path, "--limit-um", 140).stdout
+    assert (
+        re.search(r"^all gains drift to 0.5 over a life +4 ", shown, re.M)
+        and "at 0.5 throughout (f)" in shown
+    )

@@ -21,7 +21,7 @@ from edgewear_train.fitting.familiarity import change_channels, keep_channels
 from edgewear_train.model import Model
 from edgewear_train.models.baselines import BASELINES
 from edgewear_train.recipe import Options
-from edgewear_train.scores import ReplaceCall, Trial, due_at, score, score_calls, try_out
+from edgewear_train.scores import FEWEST_PASSES, ReplaceCall, Trial, due_at, score, score_calls, try_out
 
 FIXED_COUNT = "fixed-count"
 MOST_FOLDS = 24  # beyond this, one more training tool changes little, and time would grow with the square
@@ -90,7 +90,11 @@ def fixed_count(lives: list[ObservedLife], trials: list[Trial], risk: float) -> 
     """Each tool is replaced at the count that the other tools' lives give at this risk."""
     calls, dues = [], cache(lambda limit: [due_at(life, limit) for life in lives])
     for index, trial in enumerate(trials):
-        others = sorted(due for i, due in enumerate(dues(trial.estimates[0].limit_um)) if due and i != index)
+        others = sorted(
+            due
+            for i, due in enumerate(dues(trial.estimates[0].limit_um))
+            if due and due >= FEWEST_PASSES and i != index
+        )
         count = at_risk(others, risk) - trial.call.fails if others else math.inf
         calls.append(
             trial.call._replace(called=next((e.number for e in trial.estimates if e.number >= count), None))

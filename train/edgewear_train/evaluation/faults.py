@@ -172,25 +172,18 @@ def inject_faults(dataset: Dataset, name: str = "default", options: Options | No
 def _fold(task: Task, lives: list[ObservedLife], held: range) -> list[dict[str, Fate]]:
     others = [life for index, life in enumerate(lives) if index not in held]
     model = fit(task, others, promise=False)
-    return [_fates(_cases(task, model, others, lives[index], index)) for index in held]
+    cases = (_cases(task, model, others, lives[index], index) for index in held)
+    return [{fault: fate_of(victim, steps) for fault, victim, steps in each if steps} for each in cases]
 
 
-def _fates(cases: Iterator[Case]) -> dict[str, Fate]:
-    fates = {}
-    for fault, victim, steps in cases:
-        if steps:
-            estimates, numbers = victim.play(steps), victim.life.numbers
-            fine = np.array([(each.state, each.quality) == ("ok", "good") for each in estimates])
-            called = next(
-                (n for n, e in zip(numbers.tolist(), estimates, strict=True) if e.state == "replace"), None
-            )
-            call = ReplaceCall(called, victim.due, victim.estimator.spec.run_to_failure)
-            fates[fault] = (
-                bool(fine[numbers >= victim.due].any()),
-                call,
-                [e.quality == "good" for e in estimates],
-            )
-    return fates
+def fate_of(victim: Victim, steps: list[Step]) -> Fate:
+    estimates, numbers = victim.play(steps), victim.life.numbers
+    fine = np.array([(each.state, each.quality) == ("ok", "good") for each in estimates])
+    called = next(
+        (n for n, each in zip(numbers.tolist(), estimates, strict=True) if each.state == "replace"), None
+    )
+    call = ReplaceCall(called, victim.due, victim.estimator.spec.run_to_failure)
+    return bool(fine[numbers >= victim.due].any()), call, [each.quality == "good" for each in estimates]
 
 
 def _cases(

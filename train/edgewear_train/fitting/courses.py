@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from edgewear.estimator.conditions import Conditions
-from edgewear.estimator.course import NOTABLE, Course, Newness
+from edgewear.estimator.course import Course, Newness
 from edgewear.estimator.curve import Curve
 from edgewear.estimator.encoders.start import START_PASSES, Starts
 from edgewear.estimator.screen import STRENGTHS
@@ -21,6 +21,7 @@ LEAST_SCATTER = 0.01  # of a channel's log strength, from pass to pass
 LEAST_STEP, LEAST_FIRST_STEP = 0.06, 0.2  # as logs: a smaller step is never taken for a change of gain
 LEEWAY = 1.5  # times the furthest steps of training
 NOISES = 3.0  # times the usual change from pass to pass
+WANDERING = 0.075  # as a log: see `_least`
 KNOTS = 24
 USUAL_NEW, USUAL_SHARED = 0.1, 0.06  # deviations of new tools' log signals: each, and the channels together
 NEW_VOTES = 2  # for how many tools those count
@@ -94,9 +95,9 @@ def _least(ages: list[np.ndarray], rises: list[np.ndarray], margin: float, noise
         for at, rise in zip(ages, rises, strict=True)
     ]  # a tool that was still rising when it stopped says nothing of later on
     lowest = np.nan_to_num(np.fmin.reduce(paths))
-    # A clear rise is missed sooner. Signals that never rise wander, and only a notable fall says anything.
+    # A clear rise is missed sooner. Signals that never rise wander, and only a greater fall says anything.
     rising = lowest > 2 * noise
-    margins = np.where(rising, min(noise, margin), margin if rising.any() else max(margin, NOTABLE))
+    margins = np.where(rising, min(noise, margin), margin if rising.any() else max(margin, WANDERING))
     least = (lowest - np.abs(lowest) / math.sqrt(len(rises)) - margins).round(4).tolist()
     return Curve([*knots.tolist(), 2 * knots[-1].item()], [*least, least[-1]])
 
