@@ -195,8 +195,9 @@ class Store:
         """Older steps keep only their estimate, and the oldest go."""
         of_tool = "WHERE machine = ? AND tool = ? AND serial"
         self.write(f"DELETE FROM steps {of_tool} < ?", machine, tool, show_from)
-        sql = f"UPDATE steps SET step = NULL {of_tool} < ? AND step NOT NULL"
-        self.write(sql, machine, tool, redo_from)
+        done = f"SELECT serial FROM steps {of_tool} < ? AND step IS NULL ORDER BY serial DESC LIMIT 1"
+        sql = f"UPDATE steps SET step = NULL {of_tool} < ? AND serial > coalesce(({done}), -1)"
+        self.write(sql, *[machine, tool, redo_from] * 2)
 
     def history(self, machine: str, tool: str, life: int) -> list[bytes]:
         """The committed estimates of a life. Safe from any thread."""
