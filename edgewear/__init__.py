@@ -1,3 +1,3 @@
 """Tool wear after every cutting pass: recordings, data sets, features, bundles and the estimator."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
