@@ -14,6 +14,5 @@ def command(folder: str, tools: int, passes: int, samples: int, rate: float, see
     """Write a data set of simulated tools."""
     from edgewear.dataset.simulate import simulate_dataset
 
-    click.echo(
-        f"Wrote {tools} simulated tools to {simulate_dataset(folder, tools, passes, samples, rate, seed)}"
-    )
+    written = simulate_dataset(folder, tools, passes, samples, rate, seed)
+    click.echo(f"Wrote {tools} simulated tool{'s' * (tools > 1)} to {written}")
