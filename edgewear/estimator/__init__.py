@@ -165,8 +165,6 @@ class Estimator:
         wear = spec.tracker.as_wear(reading, age.cuts + track.head)
         if not spec.tracker.tracked:
             return wear, False
-        if verdict.sagging:
-            wear = max(wear, spec.tracker.wear(spec.tracker.usual(age.cuts + track.head)))
         return None if verdict.outlier else wear, track.smooth is None and "unfamiliar_signals" in reasons
 
     def _watch(self, life: LifeState, cut: Cut, marks: np.ndarray, reasons: list[str]) -> tuple[str, Verdict]:
@@ -181,7 +179,7 @@ class Estimator:
             given = spec.screen.conditions.vector(cut.conditions)
             is_odd = spec.newness.is_odd(spec.course, start, operation, passes, given)
             watch.odd = watch.odd | {operation} if is_odd else watch.odd - {operation}
-        reasons += ["unfamiliar_signals"] * (verdict.shifted or verdict.sagging or operation in watch.odd)
+        reasons += ["unfamiliar_signals"] * (verdict.shifted or watch.sagging or operation in watch.odd)
         reasons += ["outlier_pass"] * verdict.outlier
         reasons += ["possible_unreported_replacement"] * (watch.renewed is not None)
         reasons += ["possible_false_replacement"] * watch.unchanged
@@ -246,7 +244,7 @@ class Estimator:
         self.advice.give(estimate, track, doubted, age)
         estimate.state = graver(estimate.state, life.state)
         estimate.life_used = max(estimate.life_used or 0.0, life.life_used)
-        if not doubted:  # what is said in doubt is taken back when the doubt lifts
+        if not doubted or life.watch.sagging:  # what is said in a spell of doubt is taken back when it lifts
             life.state, life.life_used = estimate.state, estimate.life_used
         if age.silent or life.watch.is_alarming:
             estimate.state = graver(estimate.state, "warning")

@@ -91,7 +91,8 @@ class Advice:
             if tracker.calibrated:
                 reach = COVERED * belief.deviation * (DOUBTED if in_doubt or not age.known else 1.0)
                 estimate.wear_low_um = round(tracker.wear(belief.root - reach), 2)
-                estimate.wear_high_um = round(tracker.wear(belief.root + reach), 2)
+                counted_root = tracker.usual(belief.age) if in_doubt and not track.measured else 0.0
+                estimate.wear_high_um = round(tracker.wear(max(belief.root, counted_root) + reach), 2)
             buys = left - early >= 1 and estimate.cause != "measurement"
             estimate.measure_now = tracker.tracked and buys and self._spare(early) < needed
         estimate.passes_left = max(round(left), int(left > 0 and bool(self.limit_um)))

@@ -68,6 +68,7 @@ class Watch(msgspec.Struct):
     feed_power: float = KIENZLE
     rises: list[float] = []  # the operations' mean rise, after each of the last few passes
     peak: float = 0.0  # of those
+    sagging: bool = False  # they have stayed flat, or fallen, while the tool aged
     renewed: int | None = None  # the age at which they fell back to new
     old_tool: dict[str, tuple[Packed, Packed]] = {}  # by operation, its strengths when new and at the last
     unchanged: bool = False  # this tool began where that one ended
@@ -101,7 +102,6 @@ class Verdict(NamedTuple):
     gain: float  # to be taken out
     outlier: bool  # the pass stands apart, and the next will tell whether that lasts
     shifted: bool
-    sagging: bool  # the signals have stayed flat, or fallen, while the tool aged
 
 
 class Course(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -162,11 +162,11 @@ class Course(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         fresh = watch.shift - watch.vouched
         lasting = watch.shifted > SPELL_PARTS * max(age.per_part, len(watch.recent))
         gain = watch.vouched + (0.0 if fresh > 0 and lasting else fresh)
-        sagging = max(watch.rises[-2:], default=math.inf) - min(watch.shift, 0.0) < self.least.at(
+        watch.sagging = max(watch.rises[-2:], default=math.inf) - min(watch.shift, 0.0) < self.least.at(
             age.cuts * from_new
         )
         shifted = min(abs(fresh), abs(watch.shift)) > max(NOTABLE, -self.steps[0])
-        return Verdict(gain + watch.feed_power * feed, outlier, shifted, sagging), start
+        return Verdict(gain + watch.feed_power * feed, outlier, shifted), start
 
     def _take_step(self, watch: Watch, operation: str, strength: np.ndarray) -> bool:
         """A step that the next pass repeats is lasting. Returns whether this pass is, so far, alone."""

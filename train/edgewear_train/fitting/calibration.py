@@ -26,6 +26,7 @@ FOLLOW: Usual = (0.7, 2)  # of the trust
 DRIFT: Usual = (1.0, 2)  # of the error
 PACE: Usual = (0.3, 2)
 MARGIN: Usual = (1.0, 10)
+FEW = 3  # tools
 UNTRIED = 2.0  # times the usual error, where no tool could be held out
 MOST_TRUST = 1.1  # a regression reads too near the mean, but not by more than this
 LEARNING = (
@@ -114,9 +115,10 @@ def calibrate(plain: Tracker, held: list[HeldOut], learnt_from: float) -> Noise:
     smooth = [each.follow(noise)[0] - each.usual for each in held]
     real = [each.roots(each.truth) - each.usual for each in held]
     trust = _slope(smooth, real, TRUST)
-    trust = max(
-        min(trust, 2 * trust - 0.5), 0.0
-    )  # below a half the readings lost to the curve, and may be noise
+    trust = min(trust, 2 * trust - 0.5)  # below a half the readings lost to the curve, and may be noise
+    # A few tools can show that the curve is good. Where it is poor, they cannot show readings to be worse.
+    poor = FEW * _deviation(real, (0, 1e-9)) / usual_error / len(held)
+    trust = max(trust, 1 - 1 / max(poor, 1.0) ** 2)
     fewer = math.sqrt((1 + LEARNING / len(held)) / (1 + LEARNING / learnt_from))
     errors = [fewer * (y - trust * x) for x, y in zip(smooth, real, strict=True)]
     noise = replace(noise, trust=trust, error=_deviation(errors, (usual_error, ERROR[1])))
