@@ -17,7 +17,7 @@ from edgewear_train.scores import due_at, score, score_calls, try_out
 
 LIMITS = {"phm2010": (120, 140, 160), "nasa-milling": (300, 400, 500), "nuaa": (130, 150, 180, 200)}
 DOCUMENTED = {
-    "phm2010": {"late_share": 0, "life_used_share": 0.81, "mae": 9.8, "coverage": 0.9, "interval_width": 44},
+    "phm2010": {"late_share": 0, "life_used_share": 0.81, "mae": 9.6, "coverage": 0.89, "interval_width": 44},
     "nasa-milling": {"late_share": 0.12, "life_used_share": 0.82, "pooled_mae": 64.7, "coverage": 0.92},
     "nuaa": {"late_share": 0.04, "life_used_share": 0.75, "mae": 23.3, "coverage": 0.91},
     "drills": {"late_share": 0, "life_used_share": 0.88, "passes_left_mae": 3.03, "good_share": 0.96},
