@@ -16,9 +16,9 @@ from edgewear.estimator import Estimator
 from edgewear.estimator.load.adviser import Adviser, finished
 from edgewear.estimator.load.levels import values_of
 from edgewear.predict import follow
+from edgewear.sensing.narrowing import narrowed
 from edgewear_export.release import export
 from edgewear_retrain.case import Case, Ruling
-from edgewear_runtime.datasets.past import narrowed
 from edgewear_train.fitting import Task, fit, plan
 from edgewear_train.fitting.familiarity import keep_channels
 from edgewear_train.models.inputs import choose_features

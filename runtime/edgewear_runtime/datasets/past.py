@@ -4,7 +4,6 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
 
 import msgspec
@@ -15,10 +14,10 @@ from edgewear.dataset.observing import ObservedLife
 from edgewear.errors import InputError
 from edgewear.estimator.quality import worst
 from edgewear.features.names import NAMES
-from edgewear.sensing import Cut, Observation, Sensing
+from edgewear.sensing import Cut, Sensing
+from edgewear.sensing.narrowing import alike, narrowed, place_in
 from edgewear.sensing.values import OWN, column_name, needed_columns, observe_values
 from edgewear.signals.names import name_key
-from edgewear.signals.recording import find_channels, same_rate
 from edgewear_runtime.datasets.recorder import folder_name
 from edgewear_runtime.datasets.sheets import MOST_CONDITIONS, can_head_a_column, is_taken
 from edgewear_runtime.history.life import Step
@@ -123,11 +122,16 @@ def _write(experience: Experience, folder: Path) -> None:
 def _shared(sure: list[tuple[Filed, list[Step]]]) -> tuple[Sensing, bool]:
     """A signal that was added lately is done without, unless most are new: else every older life is lost."""
     usual = [(each.life, had) for each, steps in reversed(sure) if (had := _usual(each, steps))]
+    if not usual and any(step.cut and step.cut.observation for _, steps in sure for step in steps):
+        raise InputError(
+            "its passes were measured by a bundle that this release has not yet served. "
+            "Start the service once with that bundle"
+        )
     if not usual:
         raise InputError("no life has both a known age and any signals")
     (first, (how, cells)), pockets = usual[0], set()
     for life, (its_how, its_cells) in usual:
-        keys = {(name_key(channel), feature) for channel, feature in its_cells if _alike(how, its_how)}
+        keys = {(name_key(channel), feature) for channel, feature in its_cells if alike(how, its_how)}
         both = [(channel, feature) for channel, feature in cells if (name_key(channel), feature) in keys]
         if (life.machine, life.tool) not in pockets or 2 * len(both) >= len(cells):
             pockets.add((life.machine, life.tool))
@@ -163,33 +167,15 @@ def _sensing(kept: Filed, step: Step) -> Sensing | None:
     return kept.records.sensings.get(step.sensing_id) if seen and seen.samples else None
 
 
-def _alike(one: Sensing, other: Sensing) -> bool:
-    rates = same_rate(one.rate_hz or 1, other.rate_hz or 1) and bool(one.channels) == bool(other.channels)
-    return rates and (one.window, one.wavelet) == (other.window, other.wavelet)
-
-
 def _cut(kept: Filed, step: Step, sensing: Sensing, of_waveforms: bool, conditions: tuple[str, ...]) -> Cut:
     """As a model with this sensing would have got the pass."""
     cut, seen = step.cut or Cut(None), None
     reasons = tuple(reason for reason in cut.reasons if not reason.startswith("missing_value"))
     if not of_waveforms:
         seen = observe_values(sensing, cut.values or {})[0]
-    elif cut.observation and (was := _sensing(kept, step)) and (place := _place(was, sensing)):
+    elif cut.observation and (was := _sensing(kept, step)) and (place := place_in(was, sensing)):
         seen = narrowed(cut.observation, *place)
     if not seen and worst(reasons) != "bad":
         reasons += ("other_bundle",)
     given = {name: cut.conditions[name] for name in conditions if name in cut.conditions}
     return replace(cut, observation=seen, number=step.number, conditions=given, reasons=reasons, values=None)
-
-
-@cache
-def _place(was: Sensing, wanted: Sensing) -> tuple[list[int], list[int]] | None:
-    rows = find_channels(was.channels, wanted.channels)
-    if rows and _alike(was, wanted) and set(wanted.features) <= set(was.features):
-        return rows, [was.features.index(name) for name in wanted.features]
-    return None
-
-
-def narrowed(seen: Observation, rows: list[int], columns: list[int]) -> Observation:
-    pinned, roughness = (None if each is None else each[rows] for each in (seen.pinned, seen.roughness))
-    return replace(seen, features=seen.features[rows][:, columns], pinned=pinned, roughness=roughness)

@@ -1,6 +1,7 @@
 """A backup: the state file as of one moment, with the promoted bundles in one more table."""
 
 import fcntl
+import re
 import shutil
 import sqlite3
 import zlib
@@ -46,6 +47,9 @@ def back_up(state_dir: Path, target: Path) -> None:
         raise InputError(f"{state_dir}: no such state folder")
     if target.exists() and not _is_backup(target):
         raise InputError(f"{target}: exists and is not a backup, so it is not overwritten")
+    for killed in target.parent.glob(".*"):  # each as large as the state, and hidden
+        if re.fullmatch(rf"\.\d+\.{re.escape(target.name)}(-journal)?", killed.name):
+            killed.unlink()
     with opened(state_dir) as state, replacing(target) as scratch:
         scratch.write_bytes(b"")
         scratch.chmod(0o600)
@@ -63,7 +67,7 @@ def back_up(state_dir: Path, target: Path) -> None:
 def restore(backup: Path, state_dir: Path) -> None:
     """Into a folder that has no state. The state file comes last, so a kill leaves none."""
     if not _is_backup(backup):
-        raise InputError(f"{backup}: is not a backup; `edgewear backup` writes one")
+        raise InputError(f"{backup}: is not a backup, or was not copied whole; `edgewear backup` writes one")
     path = state_dir / statefile.NAME
     with opened(backup) as db, ExitStack() as stack:
         statefile.examine(db, backup)

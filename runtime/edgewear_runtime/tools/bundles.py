@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -17,6 +17,7 @@ from edgewear.estimator import Estimator
 from edgewear.estimator.idling import sense
 from edgewear.features.names import DEFAULT
 from edgewear.sensing import Cut, Observation, Sensing
+from edgewear.sensing.narrowing import Place, narrowed, place_in
 from edgewear.sensing.values import OWN, needed_columns, observe_values
 from edgewear.signals.recording import find_channels, same_rate
 from edgewear_runtime.config import Config, Machine, Pocket, Samples
@@ -26,6 +27,8 @@ from edgewear_runtime.state.promotions import Promotions
 
 FAR_LIMIT = 1.25  # times the greatest wear in training
 log = logging.getLogger("edgewear")
+
+Sensings = Callable[[str], Sensing | None]  # by id
 
 
 @dataclass(frozen=True)
@@ -44,17 +47,32 @@ class Serving:
         reasons = tuple(dict.fromkeys(cut.reasons + more))
         return replace(cut, observation=seen, reasons=reasons), self.sensing_id
 
-    def readable(self, cut: Cut, its_sensing_id: str) -> Cut:
+    def reads(self, its_sensing_id: str, sensings: Sensings) -> bool:
+        """Whether a waveform that was measured in that way gave all that this model needs."""
+        wanted = self.estimator.spec.sensing
+        return its_sensing_id == self.sensing_id or bool(reusable(sensings(its_sensing_id), wanted))
+
+    def readable(self, cut: Cut, its_sensing_id: str, sensings: Sensings) -> Cut:
         """A stored cut, as this model can read it. Named values suit any model that finds its own in them."""
         sensing = self.estimator.spec.sensing
         if its_sensing_id == self.sensing_id or (not its_sensing_id and cut.values is None):
             return cut
+        if its_sensing_id and (place := reusable(sensings(its_sensing_id), sensing)):
+            return replace(cut, observation=cut.observation and narrowed(cut.observation, *place))
         if its_sensing_id:
             return replace(cut, observation=None, reasons=("other_bundle",))
         if sensing.segment:
             return replace(cut, reasons=(*cut.reasons, "wrong_channels"))
         seen, more = observe_values(sensing, cut.values or {})
         return replace(cut, observation=seen, reasons=cut.reasons + more)
+
+
+def reusable(was: Sensing | None, wanted: Sensing) -> Place | None:
+    """Samples are converted to the units that a bundle states, so those must agree too."""
+    if not (was and (place := place_in(was, wanted))):
+        return None
+    had = [dict(was.units).get(was.channels[row]) for row in place[0]]
+    return place if had == list(map(dict(wanted.units).get, wanted.channels)) else None
 
 
 def sensing_id(sensing: Sensing) -> str:

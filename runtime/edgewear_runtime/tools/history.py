@@ -11,6 +11,7 @@ from edgewear.estimator.encoders.start import START_PASSES
 from edgewear.estimator.load.adviser import finished
 from edgewear.estimator.load.lives import MOST_LIVES, FinishedLife
 from edgewear.estimator.stored import decode_life
+from edgewear.sensing import Sensing
 from edgewear_runtime.history.life import Advised, Setup, Step, decode_step, encode_step, summary
 from edgewear_runtime.history.quota import ONE_LIFE, Quota
 from edgewear_runtime.state.store import Store
@@ -56,6 +57,11 @@ class History:
             )
             self.lessons[name] = list(filter(None, lessons))
         return self.lessons[name]
+
+    def sensing(self, sensing_id: str) -> Sensing | None:
+        """How the passes with this id were measured."""
+        stored = self.store.fact("sensing", sensing_id)
+        return msgspec.json.decode(stored, type=Sensing) if stored else None
 
     def write(self, machine: str, tool: str, revision: Revision) -> None:
         before = revision.before

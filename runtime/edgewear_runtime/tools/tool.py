@@ -49,7 +49,7 @@ class Tool:
             notice = ledger.notice(step.event, revision)
             questioned = None if step.event.confirm else step.event.id  # older measurements never are again
         last, estimator = revision.before, self.model.estimator
-        if last and last.estimate and estimator.model_id not in ("", last.estimate.model):
+        if last and last.estimate and estimator.model_id != last.estimate.model:
             last = self._taken_over(last) if revision.new[0].count.life == last.count.life else last
         for entry in revision.new:
             self._run(last, entry, confirm=entry.id != questioned)
@@ -65,10 +65,13 @@ class Tool:
     def restated(self) -> Entry | None:
         """The last entry, with its estimate as it is under the present limit."""
         last = next(self.journal.backwards(), None)
-        if not (last and last.estimate):
+        if not (last and (stood := last.estimate)):
             return None
         now = self.model.estimator.standing(decode_life(last.state))
-        kept = {key: getattr(last.estimate, key) for key in ("cause", "time", "measured_um")}
+        if now.model != stood.model and now.state != stood.state:  # so it speaks at once
+            last = self._taken_over(last)
+            now = self.model.estimator.standing(decode_life(last.state))
+        kept = {key: getattr(stood, key) for key in ("cause", "time", "measured_um")}
         last.estimate = self.scores.judged(msgspec.structs.replace(self._named(now, last), **kept))
         return last
 
@@ -88,12 +91,12 @@ class Tool:
         return (cut, "") if step.window is None else self.model.measure(step, cut)
 
     def _taken_over(self, before: Entry) -> Entry:
-        """A bundle that takes over in mid-life reads the life so far, if it can. Past estimates stay."""
-        assert isinstance(self.model, Serving)
+        """Whatever takes over in mid-life reads the life so far, if it can. Past estimates stay."""
         earlier = (entry for entry in self.journal.backwards() if entry.serial <= before.serial)
         life = list(takewhile(lambda entry: entry.count.life == before.count.life, earlier))[::-1]
         whole = life[0].cause == "replacement" or not life[0].serial
-        if not whole or any(entry.sensing_id not in ("", self.model.sensing_id) for entry in life):
+        ways = {entry.sensing_id for entry in life} - {""}
+        if not (whole and all(self.model.reads(way, self.history.sensing) for way in ways)):
             return before
         for last, entry in zip([None, *life], life, strict=False):
             self._run(last, entry, confirm=True)
@@ -122,7 +125,7 @@ class Tool:
             state = estimator.new_life(passes=count.passes, after=old)
             estimate = estimator.after_replacement(state)
         elif entry.cut:
-            cut = self.model.readable(entry.cut, entry.sensing_id)
+            cut = self.model.readable(entry.cut, entry.sensing_id, self.history.sensing)
             reasons = cut.reasons + ("age_in_doubt",) * (count.in_doubt and count.known)
             number = count.passes if count.believed else None
             estimate = estimator.after_pass(state, replace(cut, number=number, reasons=reasons))

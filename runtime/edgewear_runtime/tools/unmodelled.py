@@ -10,10 +10,11 @@ from edgewear.estimator.load.adviser import Adviser, Plan
 from edgewear.estimator.load.levels import values_of
 from edgewear.estimator.load.lives import FinishedLife
 from edgewear.sensing import Cut, Sensing
+from edgewear.sensing.narrowing import narrowed
 from edgewear_runtime.config import Config, Machine
 from edgewear_runtime.passes.steps import FoundPass
 from edgewear_runtime.state.store import Store
-from edgewear_runtime.tools.bundles import plain_sensing, sensing_id
+from edgewear_runtime.tools.bundles import Sensings, plain_sensing, reusable, sensing_id
 
 
 class Unmodelled:
@@ -62,5 +63,18 @@ class Unmodelled:
             reasons=cut.reasons + faults,
         ), self.sensing_ids[sensing]
 
-    def readable(self, cut: Cut, its_sensing_id: str) -> Cut:
-        return cut
+    def reads(self, its_sensing_id: str, sensings: Sensings) -> bool:
+        """Whether a waveform that was measured in that way shows the same load."""
+        was = sensings(its_sensing_id)
+        return bool(was and reusable(was, plain_sensing(was.channels, was.rate_hz)))
+
+    def readable(self, cut: Cut, its_sensing_id: str, sensings: Sensings) -> Cut:
+        """A stored cut, with its load even if a bundle measured it."""
+        if cut.values is not None or not (seen := cut.observation) or not (was := sensings(its_sensing_id)):
+            return cut
+        if not (place := reusable(was, plain := plain_sensing(was.channels, was.rate_hz))):
+            return cut
+        seconds = cut.duration_s or (seen.samples and was.rate_hz and seen.samples / was.rate_hz)
+        return replace(
+            cut, values=values_of(plain, narrowed(seen, *place), all_features=False), duration_s=seconds
+        )

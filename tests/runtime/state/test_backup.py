@@ -7,8 +7,9 @@ import signal
 import sys
 import threading
 
-import msgspec
+import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from edgewear.bundle import load_bundle
 from edgewear_runtime.history.records import all_lives
@@ -37,7 +38,7 @@ def cut(simulated, recordings):
 def bundles(bundle):
     """Two that differ in their limit, and so in their id."""
     first = load_bundle(bundle)
-    spec = msgspec.structs.replace(first.spec, limit_um=first.spec.limit_um + 1)
+    spec = replace(first.spec, limit_um=first.spec.limit_um + 1)
     return first, type(first)(spec, first.onnx, first.release, first.test_inputs, first.test_readings)
 
 
@@ -90,7 +91,7 @@ def test_a_restored_backup_gives_the_same_next_estimate(edgewear, state, tmp_pat
         expected = cut(floor, 8)
     edgewear("restore", file, "--state-dir", new)
     with shop(new) as floor:
-        assert msgspec.structs.replace(cut(floor, 8), time=expected.time) == expected
+        assert replace(cut(floor, 8), time=expected.time) == expected
     assert (expected.number, expected.model) == (9, bundles[0].id) and not list(statefile.problems(new))
     assert "never overwritten" in edgewear("restore", file, "--state-dir", new, fails=True).output
     assert (
@@ -154,6 +155,35 @@ def test_a_kill_at_any_line_of_a_backup_or_restore_leaves_a_whole_one_or_none(st
         shutil.rmtree(new)
         if not killed:
             break
+    assert not list(tmp_path.glob(".*backup*"))
+
+
+def test_what_takes_over_in_mid_life_reads_passes_that_were_measured_for_another(
+    simulated, recordings, bundles, tmp_path
+):
+    """The gateway sends a channel that the model does without."""
+
+    def play(state, indexes):
+        with shop(state, "machines.m.tools.T1.planned_passes = 8") as floor:
+            if not indexes.start:
+                floor.tell("tool_replaced")
+            for window in map(recordings.__getitem__, indexes):
+                channels = simulated.channels
+                if not floor.bundles.of("m", "T1"):
+                    window, channels = np.vstack([window, 0 * window[:1]]), (*channels, "spare")
+                last = floor.cut(
+                    window=window, length=window.shape[1], channels=channels, rate_hz=simulated.rate_hz
+                )
+        return replace(last, time=None)
+
+    never, always, changed = (tmp_path / name for name in ("never", "always", "changed"))
+    play(always, range(1))
+    play(changed, range(6))
+    for state in (always, changed):
+        promote(state, bundles[0], "m/T1", "1")
+    assert play(changed, range(6, 8)) == replace(play(always, range(8)), life=1)
+    Promotions(changed).roll_back()
+    assert play(changed, range(8, 9)) == play(never, range(9))
 
 
 def test_rollback_goes_back_one_bundle_at_a_time(edgewear, state, bundles, tmp_path):
