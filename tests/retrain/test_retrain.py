@@ -2,10 +2,8 @@
 
 import json
 import re
-import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -221,8 +219,3 @@ def test_dask_gives_the_same_bundles(tmp_path):
     ) as cluster:
         remote = retrain([tmp_path], dry_run=True, scheduler=cluster.scheduler_address)
     assert remote == retrain([tmp_path], dry_run=True) and [each.outcome for each in remote] == ["winner"] * 2
-
-
-def test_a_released_state_that_was_not_yet_served_says_what_to_do(tmp_path):
-    shutil.copy(Path(__file__).parents[1] / "stored" / "0.1.0" / "state.db", tmp_path)
-    assert "Start the service once" in retrain([tmp_path])[0].reason

@@ -201,6 +201,10 @@ def test_a_version_1_state_gives_up_its_old_lives(edgewear, tmp_path):
         (2, 5, None),
         (3, 5, "running"),
     ]
+    assert (
+        "Start the service once"
+        in edgewear("history", "--state-dir", tmp_path, "-o", tmp_path / "sets").output
+    )
     with shop(tmp_path, f"bundle = '{RELEASE / 'bundle'}'") as floor:
         assert [life.last.passes for life in floor.crib.history.finished(machine, tool)] == [5, 5]
     assert listed(edgewear, tmp_path, "--all") == untouched
