@@ -19,7 +19,7 @@ from edgewear.estimator.course import Verdict, Watch, amplified
 from edgewear.estimator.encoders.base import Memory
 from edgewear.estimator.estimate import Cause, Estimate, State
 from edgewear.estimator.load.work import Work
-from edgewear.estimator.measurements import Implausible, question
+from edgewear.estimator.measurements import Implausible, check_limit, question
 from edgewear.estimator.quality import worst
 from edgewear.estimator.spec import Spec
 from edgewear.estimator.tracker import Track
@@ -40,6 +40,8 @@ DOUBTS = {
     "possible_false_replacement",
 }
 BLIND_PASSES = 3  # so too after this many with no usable signals
+
+OVERDUE = "Most tools are due by now, but its signals show far less wear. Check it and its sensors."
 
 
 def _has_doubt(reasons: Iterable[str]) -> bool:
@@ -70,6 +72,7 @@ class Estimator:
         limit_um: float | None = None,
         risk: float | None = None,
     ) -> None:
+        check_limit(limit_um)
         self.spec, self.run, self.model_id = spec, run, model_id
         self.limit_um = None if spec.run_to_failure else limit_um or spec.limit_um
         self.advice = Advice(spec.tracker, self.limit_um, spec.risk if risk is None else risk)
@@ -204,7 +207,7 @@ class Estimator:
         def surprise(um: float) -> float:
             return min(tracker.surprise(belief, um) for belief in beliefs)
 
-        return question(wear_um, tracker.wear(beliefs[0].root), surprise)
+        return question(wear_um, tracker.wear(beliefs[0].root), surprise, self.limit_um or math.inf)
 
     def _was_replaced(self, life: LifeState, wear_um: float) -> bool:
         """Whether a measurement fits a tool that was new when the signals fell, better than the old one."""
@@ -226,6 +229,7 @@ class Estimator:
 
     def _estimate(self, life: LifeState, cause: Cause, reasons: list[str]) -> Estimate:
         age, track, life.reasons = life.age, life.track, tuple(reasons)
+        reasons += ["age_alone"] * (track.blind >= BLIND_PASSES and not reasons)
         reasons += ["age_unknown"] * (not age.known) + ["age_in_doubt"] * age.in_doubt
         reasons += ["uncalibrated"] * (not self.spec.tracker.calibrated)
         estimate = Estimate(
@@ -248,4 +252,6 @@ class Estimator:
             life.state, life.life_used = estimate.state, estimate.life_used
         if age.silent or life.watch.is_alarming:
             estimate.state = graver(estimate.state, "warning")
+        if estimate.state == "ok" and self.advice.is_overdue(track):
+            estimate.state, estimate.note = "warning", OVERDUE
         return life.work.show(estimate, age)

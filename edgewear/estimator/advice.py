@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from statistics import NormalDist
+from statistics import NormalDist, median_low
 
 from edgewear.errors import InputError
 from edgewear.estimator.age import Age
@@ -17,6 +17,7 @@ LEAD = (
 )
 MEASURED_RISK = 0.6  # of the risk: before asking for a measurement, and again after it
 DOUBTED = 2.0  # times the usual width of the interval, while the signals are in doubt
+LAGGING = 2.25  # times the spread of tools' readings about the curve
 ORDER: tuple[State, ...] = ("unknown", "ok", "warning", "replace")
 
 
@@ -82,7 +83,7 @@ class Advice:
         if in_doubt:
             counts = tracker.counts(limit, track)
             counted = at_risk(counts, self.risk)
-            left = min(left, counts[(len(counts) - 1) // 2])
+            left = min(left, median_low(counts))
             low, early, safe = min(low, counted), min(early, counted), min(safe, counted)
             expected = min(expected, counted)
 
@@ -101,6 +102,12 @@ class Advice:
         estimate.life_used = round(belief.age / (belief.age + left), 4) if left else 1.0
         near = self._spare(expected) < needed + max(int(LEAD * belief.age), 1) + per_part - 1
         estimate.state = "replace" if self._spare(safe) < needed else "warning" if near else "ok"
+
+    def is_overdue(self, track: Track) -> bool:
+        """Near the usual count on unusually hopeful readings: a rare tool, or a failing sensor."""
+        tracker = self.tracker
+        lags = tracker.tracked and tracker.lag(track) > LAGGING * tracker.noise.spread
+        return lags and median_low(tracker.counts(self.limit_um or 1.0, track)) <= LEAD * track.age
 
     def _quantile(self, belief: Belief, left: float, deviations: float, slack: float = 0.0) -> float:
         """Of the passes left, from their median. Today's wear and the pace to come err independently."""

@@ -30,6 +30,7 @@ LEAST_FEED = 0.03  # as a log: a smaller change of the override cannot be told f
 NOTABLE = math.log(1.15)  # a smaller step is taken out with no doubt raised
 SPELL_PARTS = 4  # heavier cutting that lasts longer than this may be a chipped edge, and is read as wear
 SAME_TOOL = 3.0  # times a channel's usual change from pass to pass
+STOPPED = math.log(0.4)  # after a step down to this, the tool may be broken and only rubbing
 RENEWED, RENEWED_PASSES = 0.25, 3  # of its rise: signals that fall back to this for so long read as new
 
 
@@ -76,7 +77,8 @@ class Watch(msgspec.Struct):
     @property
     def is_alarming(self) -> bool:
         """The tool may be far more worn than its signals are taken to say."""
-        return self.unchanged or min(self.shift, self.shift - self.vouched) > NOTABLE
+        least, most = sorted((self.shift, self.shift - self.vouched))
+        return self.unchanged or least > NOTABLE or most < STOPPED
 
     def successor(self) -> "Watch":
         """For the next tool in the pocket."""

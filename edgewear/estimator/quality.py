@@ -43,6 +43,7 @@ REASONS = {
     "possible_false_replacement": Reason(
         "degraded", "The tool reads as the old one did: was it really replaced?"
     ),
+    "age_alone": Reason("degraded", "The last passes were not seen, so the estimate rests on the tool's age"),
     "age_unknown": Reason("degraded", "The tool was first seen in mid-life, so its age is unknown"),
     "age_in_doubt": Reason("degraded", "The count of passes may be wrong"),
     "uncalibrated": Reason("degraded", "The model has no calibrated interval"),

@@ -155,6 +155,15 @@ class Tracker(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         fallen = self.root(track.least) - self._level(track)
         return self.tracked and max(abs(track.jumped), fallen) > COVERED * self.noise.error
 
+    def lag(self, track: Track) -> float:
+        """How far the readings have fallen behind the curve, since new or since the last measurement."""
+        if track.smooth is None:
+            return 0.0
+        lag = self.usual(track.age + track.head) - self.root(track.smooth)
+        if anchor := track.measured:
+            lag -= self.usual(anchor.age + track.head) - self.root(anchor.smooth)
+        return lag
+
     def progress(self, passes: Amount, rise: Amount) -> Amount:
         """The share of a typical life that this many passes and this rise in the root make, half by each."""
         whole = max(self.usual(self.life) - self.usual(0), self.usual(0) / 10)

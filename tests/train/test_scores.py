@@ -96,6 +96,13 @@ def test_no_fault_is_missed_on_more_than_two_lives(folds, name, limit):
         assert sum(missed for missed, *_ in fates) <= 2, fault
 
 
+def test_drills_whose_gains_drift_a_little_are_not_ok_at_their_end(folds):
+    lives, models, trials = folds("drills")
+    victims = [Victim(m.estimator(), life, due_at(life, None)) for m, life in zip(models, lives, strict=True)]
+    assert sum(fate_of(victim, victim.drifting(0.7))[0] for victim in victims) <= 1
+    assert score(trials).early_ok_share >= 0.92
+
+
 def test_phm2010_with_a_dead_channel(folds):
     lives, models, trials = folds("phm2010")
     for row in (0, 3):

@@ -66,6 +66,8 @@ class ReplaceCall(NamedTuple):
     def words(self) -> str:
         if self.due is None:
             return "not due" if self.called is None else "shown, not due"
+        if not self.counts:
+            return "due at once"
         if self.called is None:
             return "never"
         passes = round(self.called - self.due)

@@ -13,7 +13,7 @@ from msgspec import Meta, field
 
 from edgewear.errors import InputError
 from edgewear_runtime.config.controllers import Agent, Value
-from edgewear_runtime.config.kinds import Positive, Table
+from edgewear_runtime.config.kinds import Micrometres, Table
 from edgewear_runtime.config.limits import Limits
 from edgewear_runtime.config.machine import Machine, Pocket, is_pattern
 from edgewear_runtime.config.mistakes import convert
@@ -34,7 +34,7 @@ class Config(Table):
     broker: Broker | None = None
     mtconnect: tuple[Agent, ...] = ()
     bundle: str | None = None
-    limit_um: Positive | None = None
+    limit_um: Micrometres | None = None
     risk: Annotated[float, Meta(ge=0.001, le=0.5)] | None = None  # of a life ending before `replace` shows
     node: str = field(default_factory=socket.gethostname)
     state_dir: str | None = None

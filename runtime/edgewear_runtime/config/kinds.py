@@ -9,8 +9,10 @@ import msgspec
 from msgspec import Meta
 
 from edgewear.errors import InputError
+from edgewear.estimator.measurements import LEAST_UM
 
 Positive = Annotated[float, Meta(gt=0, le=1e12)]
+Micrometres = Annotated[float, Meta(ge=LEAST_UM, le=1e12)]  # so that a limit in mm is refused
 Finite = Annotated[float, Meta(ge=-1e30, le=1e30)]
 Count = Annotated[int, Meta(gt=0)]
 

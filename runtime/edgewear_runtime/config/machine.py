@@ -6,14 +6,14 @@ import msgspec
 from msgspec import field
 
 from edgewear_runtime.config.controllers import OpcUa, Value
-from edgewear_runtime.config.kinds import Count, Positive, Table
+from edgewear_runtime.config.kinds import Count, Micrometres, Positive, Table
 from edgewear_runtime.config.waveforms import Channel, Passes, Samples
 from edgewear_runtime.mqtt import topics
 
 
 class Pocket(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     bundle: str | None = None
-    limit_um: Positive | None = None
+    limit_um: Micrometres | None = None
     # The life that the shop allows a tool with no bundle. It ends with the first of these.
     planned_passes: Count | None = None
     planned_parts: Count | None = None
@@ -25,7 +25,7 @@ class Pocket(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 class Machine(Table):
     bundle: str | None = None
-    limit_um: Positive | None = None
+    limit_um: Micrometres | None = None
     tools: dict[str, Pocket] = field(default_factory=dict)
     rate_hz: Positive | None = None  # for frames that do not state theirs
     events_topic: str = topics.events("{machine}")

@@ -8,7 +8,10 @@ import pytest
 
 from edgewear.dataset import load_dataset
 from edgewear.dataset.observing import observe
-from edgewear.estimator import Implausible
+from edgewear.errors import InputError
+from edgewear.estimator import Estimator, Implausible
+from edgewear.estimator.measurements import question
+from edgewear.estimator.tracker import Track
 from edgewear_train.evaluation.faults import Victim
 from edgewear_train.fitting import fit, plan
 from edgewear_train.recipe import Options
@@ -100,6 +103,38 @@ def test_a_replacement_that_never_happened_is_noticed_and_a_real_one_is_not_doub
 @pytest.mark.parametrize("per_part", [1, 4, 50])
 def test_marked_cycles_change_nothing_for_a_model_without_operations(tool, per_part):
     assert wear(tool.play(tool.marked(per_part))).tolist() == wear(tool.play(tool.clean())).tolist()
+
+
+def test_readings_far_behind_the_curve_are_overdue_at_the_usual_count_until_a_measurement(tool):
+    advice, tracker = tool.estimator.advice, tool.estimator.spec.tracker
+    young, old, usual = Track(20, smooth=30.0), Track(48, smooth=90.0), Track(48, smooth=tracker.curve.at(48))
+    assert [advice.is_overdue(track) for track in (young, old, usual)] == [False, True, False]
+    tracker.measure(old, 170.0)
+    assert not advice.is_overdue(old)
+
+
+def test_a_tool_that_only_rubs_is_not_ok(tool):
+    assert "ok" not in {each.state for each in tool.play(tool.stepping(0.3))[tool.at(0.5) + 1 :]}
+
+
+def test_an_estimate_from_age_alone_is_not_good(tool):
+    unseen = tool.estimator.after_replacement(life := tool.estimator.new_life(passes=40))
+    assert (unseen.quality, unseen.reasons) == ("degraded", ("age_alone",))
+    assert tool.estimator.after_measurement(life, 130).quality == "good"
+
+
+def test_a_limit_in_mm_is_refused(tool):
+    with pytest.raises(InputError, match="give 180"):
+        Estimator(tool.estimator.spec, tool.estimator.run, limit_um=0.18)
+
+
+def test_a_measurement_that_takes_back_much_wear_need_only_be_outside_the_interval():
+    def surprise(um):
+        return abs(um**0.5 - 436**0.5) / 4.5
+
+    question(140, 436, surprise, limit_um=1000)
+    with pytest.raises(Implausible, match="436 um"):
+        question(140, 436, surprise, limit_um=400)
 
 
 def test_a_tool_that_has_stopped_cutting_is_not_ok(tool):

@@ -13,6 +13,7 @@ from edgewear.dataset.observing import ObservedLife, available, observe
 from edgewear.errors import InputError
 from edgewear.estimator.age import Age, is_new
 from edgewear.estimator.course import Course, Newness
+from edgewear.estimator.measurements import check_limit
 from edgewear.estimator.quality import in_words
 from edgewear.estimator.screen import Look, Screen
 from edgewear.estimator.spec import Promise, Spec
@@ -58,6 +59,7 @@ def train(dataset: Dataset, name: str = "default", options: Options | None = Non
 
 def plan(dataset: Dataset, name: str, options: Options) -> Task:
     """Refuse what cannot be trained, before any work is done."""
+    check_limit(options.limit_um)
     recipe, sensing = BASELINES.get(name) or find_recipe(name), available(dataset)
     if options.channels:
         sensing = _narrowed(sensing, match_channels(sensing.channels, options.channels, dataset.path))
