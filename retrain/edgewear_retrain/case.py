@@ -107,6 +107,7 @@ def case_of(name: str, kept: Sequence[Filed], promoted: dict[int, ByType]) -> Ca
     to_failure = missing > 0
     if not to_failure:
         _require_rising([lived.observed for lived in lives])
+        remark += _set_falls_aside([lived.observed for lived in lives])
     served = {
         index: said
         for index, (lived, model) in enumerate(zip(lives, in_service, strict=True))
@@ -159,6 +160,25 @@ def _set_slips_aside(lives: list[ObservedLife]) -> str:
         slips += [f"{life.wear_um[i]:g} um on {life.tool}" for i in np.flatnonzero(slipped)]
         life.wear_um[slipped] = np.nan
     return f" Left out as a likely slip: {listed(slips, 3)}." if slips else ""
+
+
+def _set_falls_aside(lives: list[ObservedLife]) -> str:
+    """Where wear fell far, one value is a digit out, or the later ones are another tool's."""
+    usual = median(np.nanmax(life.wear_um) for life in lives if np.isfinite(life.wear_um).any())
+    named = []
+    for life in lives:
+        wear = life.wear_um[places := np.flatnonzero(np.isfinite(life.wear_um))]
+        for place, before, um, after in zip(places, [0.0, *wear], wear, wear[1:], strict=False):
+            if before <= after and (um > max(usual, 2 * after) or before > max(usual / 3, 3 * um)):
+                life.wear_um[place] = np.nan
+                named.append(f"{um:g} um on {life.tool}")
+        wear = life.wear_um[places := np.flatnonzero(np.isfinite(life.wear_um))]
+        for index in range(2, len(wear)):
+            if wear[index - 2 : index].min() > max(usual / 3, 2 * wear[index]):
+                life.wear_um[places[index] :] = np.nan
+                named.append(f"{life.tool} from pass {life.numbers[places[index]]}")
+                break
+    return f" Left out, since wear does not fall: {listed(named, 3)}." if named else ""
 
 
 def _require_rising(lives: list[ObservedLife]) -> None:

@@ -14,10 +14,13 @@ from edgewear.dataset import load_dataset
 from edgewear.dataset.observing import available, observe_for
 from edgewear.predict import follow
 from edgewear.sensing.values import needed_columns
+from edgewear_retrain.case import case_of
 from edgewear_retrain.retraining import retrain
 from edgewear_runtime.config import Config
+from edgewear_runtime.history.records import all_lives
 from edgewear_runtime.mqtt.broker import Broker
 from edgewear_runtime.service import Service
+from edgewear_runtime.tools.migration import reading
 from edgewear_train.fitting import train
 from shopfloor import made_up_life, shop
 
@@ -219,3 +222,23 @@ def test_dask_gives_the_same_bundles(tmp_path):
     ) as cluster:
         remote = retrain([tmp_path], dry_run=True, scheduler=cluster.scheduler_address)
     assert remote == retrain([tmp_path], dry_run=True) and [each.outcome for each in remote] == ["winner"] * 2
+
+
+@pytest.mark.parametrize("measure_every", [1, 99])
+def test_a_replacement_that_was_not_entered_does_not_spoil_the_model(tmp_path, measure_every):
+    with shop(tmp_path) as floor:
+        for seed in range(7 if measure_every > 1 else 4):
+            floor.life(made_up_life(seed) + made_up_life(30) * (seed == 2), measure_every)
+    [ruling] = retrain([tmp_path])
+    assert ruling.outcome == "promoted" and ruling.error < ruling.rival_error / 3
+
+
+@pytest.mark.parametrize(("at", "times"), [(0, 10), (1, 4), (2, 0.1)])
+def test_a_measurement_that_is_out_of_line_with_its_neighbours_is_named_and_left_out(tmp_path, at, times):
+    labels = [um for seed in range(3) for _, um in made_up_life(seed)[4::5]]
+    labels[4 + at] *= times
+    gather(tmp_path, range(3), labels=iter(labels))
+    with reading([tmp_path]) as [records]:
+        case = case_of("m/T1", all_lives([records]), {id(records): {}})
+    assert f"{labels[4 + at]:g} um on m/T1/life2" in case.remark
+    assert [np.isfinite(life.wear_um).sum() for life in case.lives] == [4, 3, 4]

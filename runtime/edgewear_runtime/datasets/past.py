@@ -1,5 +1,6 @@
 """The lives of one tool type as training reads them, and as a data set on disk."""
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -20,7 +21,7 @@ from edgewear.sensing.values import OWN, column_name, needed_columns, observe_va
 from edgewear.signals.names import name_key
 from edgewear_runtime.datasets.recorder import folder_name
 from edgewear_runtime.datasets.sheets import MOST_CONDITIONS, can_head_a_column, is_taken
-from edgewear_runtime.history.life import Step
+from edgewear_runtime.history.life import Step, second_tool
 from edgewear_runtime.history.records import Filed
 
 Cell = tuple[str, str]  # a channel, and one of its features
@@ -49,7 +50,7 @@ class Experience:
 
 def experience_of(kept: Sequence[Filed]) -> Experience:
     """With the signals that all the type's pockets have now. Raises InputError if they share none."""
-    sure = [(each, [step for step in each.steps() if step.exact]) for each in kept]
+    sure = [(each, _sure(each.steps())) for each in kept]
     sensing, of_waveforms = _shared(sure)
     named = Counter(name for _, steps in sure for step in steps if step.cut for name in step.cut.conditions)
     conditions = tuple(list(filter(can_head_a_column, named))[:MOST_CONDITIONS])
@@ -117,6 +118,11 @@ def _write(experience: Experience, folder: Path) -> None:
     )
     folder.mkdir(parents=True, exist_ok=True)
     write_dataset(folder, table, settings)
+
+
+def _sure(steps: list[Step]) -> list[Step]:
+    end = second_tool(steps) or math.inf
+    return [step for step in steps if step.exact and step.number < end]
 
 
 def _shared(sure: list[tuple[Filed, list[Step]]]) -> tuple[Sensing, bool]:

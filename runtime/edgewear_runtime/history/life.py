@@ -1,6 +1,7 @@
 """What is kept of a tool's life: each step with the advice that followed it, and a summary of the whole."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Literal
 
 import msgspec
@@ -29,6 +30,7 @@ class Advised(msgspec.Struct, frozen=True, array_like=True):
     cutting_s: float | None = None
     parts: int | None = None
     simulated: bool = False
+    replaced_passes_ago: int | None = None
 
     @classmethod
     def of(cls, estimate: Estimate) -> "Advised":
@@ -115,6 +117,18 @@ class PastLife(msgspec.Struct, kw_only=True):
         return 0 if self.ended == "worn" or self.timing == "late" else self.passes_left_low
 
 
+def second_tool(steps: Sequence[Step]) -> int | None:
+    """The pass from which the tool still read as a new one when it was measured or came out.
+
+    Then a replacement was not entered, or a sensor changed. Either way, the later passes would mislead.
+    """
+    for step, later in zip_longest(steps, steps[1:]):
+        ago = step.advice.replaced_passes_ago
+        if ago and step.cause == "pass" and not (later and later.cause == "pass"):
+            return step.number - ago + 1
+    return None
+
+
 def summary(machine: str, tool: str, life: int, steps: Sequence[Step], ended: str | None) -> PastLife | None:
     """None for a life in which nothing was cut."""
     if not (passes := [step for step in steps if step.cause == "pass"]):
@@ -137,7 +151,7 @@ def summary(machine: str, tool: str, life: int, steps: Sequence[Step], ended: st
         ended=ended,
         began=steps[0].time,
         finished=last.time,
-        exact=last.exact,
+        exact=last.exact and second_tool(steps) is None,
         wear_um=measured.get(last.number),
         estimated_um=cut.wear_um,
         limit_um=last.advice.limit_um,
