@@ -1,6 +1,7 @@
 """The few figures of each pass that the checks and the plot go by."""
 
 import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from edgewear.errors import InputError
 from edgewear.sensing.values import OWN
 from edgewear.signals.recording import Recording
 
+PIECE_SAMPLES = 1 << 19
 FEWEST_PINNED, PINNED_SHARE = 8, 0.002  # samples in a row at the peak, before a channel counts as clipped
 
 
@@ -43,23 +45,30 @@ def survey(dataset: Dataset, of: Pass) -> Survey:
         digest = _digest(of.features) if np.isfinite(of.features).sum() >= 4 else b""
         return Survey(np.fmax.reduce([unknown, *extremes]), spread, unknown, digest)
     try:
-        recording = dataset.read(of, dataset.window)
+        return _of_samples(dataset.read_pieces(of, dataset.window, PIECE_SAMPLES), unknown)
     except InputError as error:
         return Survey(unknown, unknown, unknown, error=str(error))
-    samples = recording.samples
-    if not samples.size:
-        return Survey(unknown, unknown, unknown, recording=recording)
-    low, high = samples.min(axis=1), samples.max(axis=1)
+
+
+def _of_samples(pieces: Iterable[Recording], unknown: np.ndarray) -> Survey:
+    """A channel is clipped if any piece of it is."""
+    digest, notes, sizes, figures = hashlib.sha256(), list[str](), [], []
     with np.errstate(over="ignore", invalid="ignore"):
-        spread = np.where(low == high, 0, samples.std(axis=1))
-    rails = np.array([_rail(*each) for each in zip(samples, low, high, strict=True)])
-    return Survey(
-        np.maximum(-low, high),
-        spread,
-        rails,
-        _digest(samples),
-        replace(recording, samples=samples[:, :0].copy()),
-    )
+        for piece in pieces:
+            notes += piece.notes
+            if (x := piece.samples).size:
+                digest.update(np.ascontiguousarray(x).data)
+                sizes.append(x.shape[1])
+                low, high = x.min(axis=1), x.max(axis=1)
+                figures.append((low, high, x.mean(axis=1), x.var(axis=1), list(map(_rail, x, low, high))))
+        recording = replace(piece, samples=x[:, :0].copy(), notes=tuple(notes))
+        if not sizes:
+            return Survey(unknown, unknown, unknown, recording=recording)
+        lows, highs, means, variances, rails = np.swapaxes(np.array(figures), 0, 1)
+        variance = np.average(variances + (means - np.average(means, 0, sizes)) ** 2, 0, sizes)
+    low, high = lows.min(axis=0), highs.max(axis=0)
+    spread = np.where(low == high, 0, np.sqrt(variance))
+    return Survey(np.maximum(-low, high), spread, np.fmax.reduce(rails), digest.digest(), recording)
 
 
 def _rail(x: np.ndarray, low: float, high: float) -> float:

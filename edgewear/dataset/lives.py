@@ -79,7 +79,7 @@ class Dataset:
 
     def pieces(self, of: Pass, window: str = "whole", samples: int = 1 << 16) -> Iterator[Recording]:
         """As `recording`, piece by piece."""
-        return map(self._checked, read_pieces(*self._source(of), window, self.channels, samples))
+        return map(self._checked, self.read_pieces(of, window, samples))
 
     def _checked(self, recording: Recording) -> Recording:
         if conflict := self.rate_conflict(recording) or self.unit_conflict(recording):
@@ -91,6 +91,9 @@ class Dataset:
     def read(self, of: Pass, window: str = "whole") -> Recording:
         """As `recording`, but as the file has it: nothing is compared with the rest of the set."""
         return read_recording(*self._source(of), window, self.channels)
+
+    def read_pieces(self, of: Pass, window: str, samples: int) -> Iterator[Recording]:
+        return read_pieces(*self._source(of), window, self.channels, samples)
 
     def _source(self, of: Pass) -> tuple[Path, ReadOptions]:
         if of.fault:
