@@ -30,6 +30,11 @@ class ObservedLife:
     ended: str | None = None
 
     @property
+    def measured_late(self) -> bool:
+        """In the last third of its passes, so that it shows about how worn it got."""
+        return bool(np.isfinite(self.wear_um[3 * self.numbers > 2 * self.numbers[-1]]).any())
+
+    @property
     def numbers(self) -> np.ndarray:
         return np.array([cut.number for cut in self.cuts])
 

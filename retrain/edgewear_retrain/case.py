@@ -17,11 +17,13 @@ from edgewear.sensing import Sensing
 from edgewear.sensing.levels import Levels
 from edgewear.signals.names import listed
 from edgewear_runtime.datasets.past import Lived, experience_of
+from edgewear_runtime.history.life import EARLY
 from edgewear_runtime.history.records import Filed
 from edgewear_runtime.state.promotions import ByType
 
 MOST_LIVES = 40  # the newest, so that a model follows a change in the shop
 FEWEST_LIVES, FEWEST_MEASUREMENTS = 3, 6
+FEWEST_OLD = 2  # a model that has seen only young tools reads an old one as young
 FEWEST_WORN = 6  # lives, where none is measured
 FEWEST_UNSEEN = 2  # lives that the bundle in service has followed from new
 SLIP = 20  # times less, or more, than the others' wear: another unit, or a lost digit
@@ -88,7 +90,13 @@ def case_of(name: str, kept: Sequence[Filed], promoted: dict[int, ByType]) -> Ca
     labels = [int(np.isfinite(lived.observed.wear_um).sum()) for lived in lives]
     measured, worn = sum(map(bool, labels)), sum(lived.observed.ended == "worn" for lived in lives)
     each_life = max(sum(labels) / max(measured, 1), 1)
-    missing = max(FEWEST_LIVES - measured, math.ceil((FEWEST_MEASUREMENTS - sum(labels)) / each_life))
+    # A limit in force stays. Taken afresh from tools that came out before it, it would sink.
+    limit_um = newest.setup.limit_um or newest.life.limit_um
+    missing = max(
+        FEWEST_LIVES - measured,
+        FEWEST_OLD - sum(_measured_old(lived, limit_um) for lived in lives),
+        math.ceil((FEWEST_MEASUREMENTS - sum(labels)) / each_life),
+    )
     in_service = [_in_service(lived.kept, promoted) for lived in lives]
     last_read = [
         lived.kept.life.estimated_um
@@ -126,12 +134,17 @@ def case_of(name: str, kept: Sequence[Filed], promoted: dict[int, ByType]) -> Ca
         [lived.observed for lived in lives],
         to_failure,
         served,
-        # A limit in force stays. Taken afresh from tools that came out before it, it would sink.
-        None if to_failure else newest.setup.limit_um or newest.life.limit_um,
+        None if to_failure else limit_um,
         newest.setup.levels,
         any(lived.kept.life.simulated for lived in lives),
         remark,
     )
+
+
+def _measured_old(lived: Lived, limit_um: float | None) -> bool:
+    life = lived.observed
+    near_limit = (life.wear_um >= EARLY * (limit_um or math.inf)).any()
+    return bool(near_limit or (life.measured_late and life.ended != "running"))
 
 
 def _in_service(kept: Filed, promoted: dict[int, ByType]) -> str:

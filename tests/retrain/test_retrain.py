@@ -242,3 +242,19 @@ def test_a_measurement_that_is_out_of_line_with_its_neighbours_is_named_and_left
         case = case_of("m/T1", all_lives([records]), {id(records): {}})
     assert f"{labels[4 + at]:g} um on m/T1/life2" in case.remark
     assert [np.isfinite(life.wear_um).sum() for life in case.lives] == [4, 3, 4]
+
+
+def test_young_tools_alone_give_no_model_and_do_not_lower_the_limit(tmp_path):
+    toml = "types.drill = {}\n" + "".join(f'machines.m.tools.T{n}.type = "drill"\n' for n in range(1, 6))
+    with shop(tmp_path, toml) as floor:
+        for pocket in range(2, 6):
+            floor.tool = f"T{pocket}"
+            floor.tell("tool_replaced")
+            for number, (values, wear_um) in enumerate(made_up_life(10 + pocket)[:8], 1):
+                floor.cut(values)
+                if number % 4 == 0:
+                    floor.tell("wear_measured", wear_um=wear_um)
+    assert retrain([tmp_path])[0].reason == "Needs two more lives, measured when they come out."
+    gather(tmp_path, range(3), toml=toml)
+    usual = np.median([made_up_life(seed)[-1][1] for seed in range(3)])
+    assert f"with a limit of {usual:.1f} um" in retrain([tmp_path])[0].reason

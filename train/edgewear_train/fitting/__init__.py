@@ -251,5 +251,6 @@ def _ages(life: ObservedLife, looks: list[Look]) -> np.ndarray:
 def _usual_limit(lives: list[ObservedLife]) -> float:
     """The median wear at which the training tools were retired, preferring those that ran their course."""
     labelled = [life for life in lives if not np.isnan(life.wear_um).all()]
-    whole = [life for life in labelled if life.ended in (None, "worn")]
-    return max(round(float(np.median([np.nanmax(life.wear_um) for life in whole or labelled])), 1), 0.1)
+    out = [life for life in labelled if life.measured_late and life.ended != "running"]
+    whole = [life for life in out if life.ended in (None, "worn")] or out or labelled
+    return max(round(float(np.median([np.nanmax(life.wear_um) for life in whole])), 1), 0.1)
