@@ -159,7 +159,8 @@ class Service:
             self.store.checkpoint()
 
     def _need(self, machine: str, tool: str) -> Need:
-        station = self.intake.stations.get(machine)
+        # Only after a swap is the intake asked: it calls this while it is still being made.
+        station = self.intake.stations[machine] if machine in self.changeover.finishing else None
         begun = station.assembler.state.open if station else None
         model = self.changeover.serving(machine, begun.event if begun else None).of(machine, tool)
         return model.need if model else PLAIN_NEED

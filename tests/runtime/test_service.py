@@ -87,6 +87,20 @@ def test_events_sent_while_stopped_apply_once(service, listener, mill, recording
     assert [(e["life"], e["pass"]) for e in listener.estimates] == [(1, 0), (1, 1), (1, 1), (1, 2)]
 
 
+def test_a_start_with_a_pass_still_open(service, listener, mill, recordings):
+    with rig.running(service()):
+        mill.event("tool_replaced")
+        mill.event("pass_start", sample=mill.position)
+        mill.frame(recordings[0])
+        mill.event("tool_replaced", tool="spare")
+        rig.wait_until(lambda: len(listener.estimates) == 2)
+    with rig.running(service()):
+        mill.event("pass_end", sample=mill.position)
+        mill.cut(recordings[1], tool="default")
+        spoilt, whole = listener.passes(2)
+    assert (spoilt["quality"], whole["pass"], whole["quality"]) == ("bad", 2, "good")
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limits on another process")
 def test_one_process_through_a_full_disk_two_reloads_and_a_kill(
     bundle, mosquitto, listener, mill, recordings, tmp_path
