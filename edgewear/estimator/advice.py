@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from statistics import NormalDist, median_low
+from statistics import NormalDist, fmean, median_low, stdev
 
 from edgewear.errors import InputError
 from edgewear.estimator.age import Age
@@ -18,6 +18,9 @@ LEAD = (
 MEASURED_RISK = 0.6  # of the risk: before asking for a measurement, and again after it
 DOUBTED = 2.0  # times the usual width of the interval, while the signals are in doubt
 LAGGING = 2.25  # times the spread of tools' readings about the curve
+NEAR_RISK = (
+    1.5  # times the risk: the shortest life serves if a further one is no likelier to fall short of it
+)
 ORDER: tuple[State, ...] = ("unknown", "ok", "warning", "replace")
 
 
@@ -28,6 +31,15 @@ def graver(*states: State) -> State:
 def at_risk(lives: list[float], risk: float) -> float:
     """From lives in rising order, the length that a further one falls short of with this risk at most."""
     return lives[max(int(risk * (len(lives) + 1)) - 1, 0) if len(lives) >= 10 else 0]
+
+
+def _short_life(lives: list[float], risk: float) -> float:
+    """As `at_risk`. Too few lives hold none so short, and then it comes from their log-normal spread."""
+    count, z = len(lives), -NormalDist().inv_cdf(risk)
+    if count < 2 or 1 / (count + 1) <= NEAR_RISK * risk or not lives[0]:
+        return at_risk(lives, risk)
+    logs, student = list(map(math.log, lives)), z * (1 + (z * z + 1) / (4 * count - 4))
+    return min(lives[0], math.exp(fmean(logs) - student * stdev(logs) * math.sqrt(1 + 1 / count)))
 
 
 @dataclass(frozen=True)
@@ -51,7 +63,7 @@ class Advice:
         tracker, noise = self.tracker, self.tracker.noise
         if not (self.limit_um and (usual := self._deviations[0] * noise.error) > 0):
             return noise.margin
-        count = at_risk(tracker.counts(self.limit_um, Track()), self.risk)
+        count = _short_life(tracker.counts(self.limit_um, Track()), self.risk)
         short = tracker.root(self.limit_um) - tracker.usual(count) + self._overshoot
         return max(noise.margin, noise.unexplained**2 * short / usual)
 

@@ -21,7 +21,7 @@ from edgewear.estimator.tracker import Tracker
 from edgewear.output.console import note
 from edgewear.sensing import Sensing
 from edgewear.signals.recording import match_channels
-from edgewear_train.fitting.calibration import HeldOut, Split, calibrate, plain_tracker, split
+from edgewear_train.fitting.calibration import HeldOut, Split, calibrate, is_trendless, plain_tracker, split
 from edgewear_train.fitting.courses import learn_course, learn_newness
 from edgewear_train.fitting.familiarity import keep_channels, learn_screen, rough_screen
 from edgewear_train.model import Model, torch_run
@@ -102,9 +102,10 @@ def fit(task: Task, lives: list[ObservedLife] | Material, promise: bool = True) 
     splits = split(usable, task.recipe.calibration_folds) if task.recipe.tracked else []
     jobs = [usable, *(others for others, _ in splits)]
     reader, *readers = parallel.run(partial(_fit_reader, task, sensing), jobs, "fits", task.options.scheduler)
-    tracker = plain_tracker(usable)
+    counting = task.recipe.tracked and not task.dataset.run_to_failure and is_trendless(usable)
+    tracker = plain_tracker(usable, counting)
     if task.recipe.tracked:
-        tracker = _tracked(tracker, splits, readers, material.vouches)
+        tracker = _tracked(tracker, splits, readers, material.vouches, counting)
 
     wear, limit_um = None, task.options.limit_um
     if not task.dataset.run_to_failure:
@@ -143,7 +144,9 @@ def fit(task: Task, lives: list[ObservedLife] | Material, promise: bool = True) 
         return whole
     observed, trials = {life.tool: life for life in lives}, []
     for (others, unseen), theirs in zip(splits, readers, strict=True):
-        estimator = model(replace(material, usable=others), theirs, _relearnt(tracker, others)).estimator()
+        estimator = model(
+            replace(material, usable=others), theirs, _relearnt(tracker, others, counting)
+        ).estimator()
         trials += [try_out(estimator, observed[life.tool]) for life in unseen]
     scores = score(trials)
     promised = Promise(
@@ -157,18 +160,20 @@ def fit(task: Task, lives: list[ObservedLife] | Material, promise: bool = True) 
     return replace(whole, spec=msgspec.structs.replace(whole.spec, promise=promised))
 
 
-def _tracked(plain: Tracker, splits: list[Split], readers: list[Reader], calibrated: bool) -> Tracker:
+def _tracked(
+    plain: Tracker, splits: list[Split], readers: list[Reader], calibrated: bool, counting: bool
+) -> Tracker:
     held = []
     for (others, unseen), reader in zip(splits, readers, strict=True):
-        theirs, run = _relearnt(plain, others), torch_run(reader.network)
+        theirs, run = _relearnt(plain, others, counting), torch_run(reader.network)
         held += [HeldOut(life, run(life.encode(reader.encoder)).mean(axis=1), theirs) for life in unseen]
-    noise = calibrate(plain, held, sum(len(others) for others, _ in splits) / max(len(splits), 1))
+    noise = calibrate(plain, held, sum(len(others) for others, _ in splits) / max(len(splits), 1), counting)
     return msgspec.structs.replace(plain, noise=noise, tracked=True, calibrated=calibrated)
 
 
-def _relearnt(tracker: Tracker, lives: list[TrainingLife]) -> Tracker:
+def _relearnt(tracker: Tracker, lives: list[TrainingLife], counting: bool) -> Tracker:
     """With the curves of these lives alone."""
-    theirs = plain_tracker(lives)
+    theirs = plain_tracker(lives, counting)
     return msgspec.structs.replace(tracker, life=theirs.life, curve=theirs.curve, tools=theirs.tools)
 
 

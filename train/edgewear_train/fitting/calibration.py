@@ -6,6 +6,7 @@ A few tools can agree by luck, so each level starts from a usual value, which co
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import NormalDist
 
 import numpy as np
 from msgspec.structs import replace
@@ -26,6 +27,8 @@ FOLLOW: Usual = (0.7, 2)  # of the trust
 DRIFT: Usual = (1.0, 2)  # of the error
 PACE: Usual = (0.3, 2)
 MARGIN: Usual = (1.0, 10)
+BY_CHANCE = 0.05  # how often pure noise may be taken for a trend
+CLEAR_TREND = 0.4  # a correlation with age that must not have gone unseen
 FEW = 3  # tools
 UNTRIED = 2.0  # times the usual error, where no tool could be held out
 MOST_TRUST = 1.1  # a regression reads too near the mean, but not by more than this
@@ -37,13 +40,13 @@ LEAST_GATE = 4.0
 FULL_VOTE = 4  # labels: a tool with fewer counts for less
 
 
-def plain_tracker(lives: list[TrainingLife]) -> Tracker:
-    """One that leaves readings as they are."""
+def plain_tracker(lives: list[TrainingLife], counting: bool = False) -> Tracker:
+    """One that leaves readings as they are. `counting` is for signals that say nothing of wear."""
     life, tools = typical_life(lives), tool_curves(lives)
     if lives[0].length:
         return Tracker(life, Curve([0, life], [0, 1]), tools, 0.0)
     mean = float(np.nanmean(np.concatenate([life.target for life in lives])))
-    return Tracker(life, wear_curve(lives), tools, FLOOR * max(mean, 1e-3))
+    return Tracker(life, wear_curve(lives, survivors=counting), tools, FLOOR * max(mean, 1e-3))
 
 
 def split(lives: list[TrainingLife], folds: int) -> list[Split]:
@@ -100,7 +103,7 @@ class HeldOut:
         return [(limit, due) for limit, due in zip(limits.tolist(), passes, strict=True) if due and due >= 3]
 
 
-def calibrate(plain: Tracker, held: list[HeldOut], learnt_from: float) -> Noise:
+def calibrate(plain: Tracker, held: list[HeldOut], learnt_from: float, counting: bool = False) -> Noise:
     """`learnt_from` is how many tools the readers of `held` were fitted to, on average."""
     usual_error = ERROR[0] * math.sqrt(plain.floor / FLOOR or 1.0)
     if not held:
@@ -118,7 +121,7 @@ def calibrate(plain: Tracker, held: list[HeldOut], learnt_from: float) -> Noise:
     trust = min(trust, 2 * trust - 0.5)  # below a half the readings lost to the curve, and may be noise
     # A few tools can show that the curve is good. Where it is poor, they cannot show readings to be worse.
     poor = FEW * _deviation(real, (0, 1e-9)) / usual_error / len(held)
-    trust = max(trust, 1 - 1 / max(poor, 1.0) ** 2)
+    trust = 0.0 if counting else max(trust, 1 - 1 / max(poor, 1.0) ** 2)
     fewer = math.sqrt((1 + LEARNING / len(held)) / (1 + LEARNING / learnt_from))
     errors = [fewer * (y - trust * x) for x, y in zip(smooth, real, strict=True)]
     noise = replace(noise, trust=trust, error=_deviation(errors, (usual_error, ERROR[1])))
@@ -142,6 +145,23 @@ def calibrate(plain: Tracker, held: list[HeldOut], learnt_from: float) -> Noise:
         if len(held) >= MARGIN[1]
         else 1.0,
     )
+
+
+def is_trendless(lives: list[TrainingLife]) -> bool:
+    """Whether no feature moves with age by more than chance, on enough passes to have shown it."""
+    runs: dict[tuple[str, str | None], list[np.ndarray]] = {}
+    for life in lives:
+        for cut in life.cuts:
+            if cut.observation:
+                runs.setdefault((life.tool, cut.operation), []).append(cut.observation.features.ravel())
+    pull, passes = 0.0, 0
+    for run in runs.values():
+        values, order = np.nan_to_num(run), np.arange(len(run)) - (len(run) - 1) / 2
+        scale = order.std() * values.std(axis=0)
+        pull += order @ (values - values[0]) / np.where(scale, scale, np.inf)  # correlation times passes
+        passes += len(run) * (len(run) > 1)
+    chance = -NormalDist().inv_cdf(BY_CHANCE / 2 / np.size(pull))
+    return bool(np.max(np.abs(pull)) < chance * math.sqrt(passes) < CLEAR_TREND * passes)
 
 
 def _gate(

@@ -15,8 +15,11 @@ def typical_life(lives: list[TrainingLife]) -> float:
     return float(np.median([life.length or life.numbers[-1] for life in lives]))
 
 
-def wear_curve(lives: list[TrainingLife], points: int = MOST_POINTS) -> Curve:
-    """The tools' middling wear at each age. A tool that stopped early goes on at its mean rate."""
+def wear_curve(lives: list[TrainingLife], points: int = MOST_POINTS, survivors: bool = False) -> Curve:
+    """The tools' middling wear at each age. A tool that stopped early goes on at its mean rate.
+
+    With `survivors` it drops out instead: where no signal tells a slow tool, its still cutting does.
+    """
     several = [(numbers, wear) for numbers, wear in _labels(lives) if len(wear) > 1]
     if not several:  # one label a tool: together they trace one curve
         ages = np.unique([0, *(numbers[0] for numbers, _ in _labels(lives))])
@@ -25,6 +28,8 @@ def wear_curve(lives: list[TrainingLife], points: int = MOST_POINTS) -> Curve:
     ages = np.unique(np.append(np.linspace(0, oldest, points).round(), 2 * oldest))
     wear, outer = np.sort([_extended(ages, *each) for each in several], axis=0), len(several) // 4
     middle = wear[outer : len(wear) - outer].mean(axis=0)
+    if survivors:
+        middle = mean_wear(lives, ages) + (middle - np.interp(oldest, ages, middle)) * (ages > oldest)
     least = LEAST_RISE * max(np.ptp(middle), 1e-3) / ages[-1] * np.diff(ages)
     rising = np.cumsum(np.append(middle[0], np.maximum(np.diff(middle), least)))
     return Curve(ages.tolist(), rising.tolist())
