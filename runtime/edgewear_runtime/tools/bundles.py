@@ -195,7 +195,11 @@ def _load(path: str, backend_name: str, cache_dir: str | None) -> Serving:
     # A model retrained from passes with no sample rate has no use for the kernels, which compile slowly.
     of_values = OWN in sensing.features or (not sensing.rate_hz and "type" in bundle.spec.provenance)
     estimator.after_pass(estimator.new_life(), Cut(seen if of_values else _warm_up(sensing)))
-    log.info("bundle %s (%s) runs on %s: %s", bundle.id, path, backend.name, backend.why)
+    precision, why = (
+        "INT8" if bundle.release.int8 else "FP32",
+        backend.why and f". Chosen because {backend.why}",
+    )
+    log.info("bundle %s (%s, %s) is ready, and runs on %s%s", bundle.id, path, precision, backend.name, why)
     return Serving(estimator, backend.name, Need.of(sensing, bundle.spec.levels), sensing_id(sensing))
 
 

@@ -58,7 +58,10 @@ class WebServer(socketserver.ThreadingTCPServer):
         try:
             super().__init__((host, port), Handler)
         except OSError as error:
-            raise InputError(f"cannot serve HTTP on {host}:{port}: {error.strerror or error}") from error
+            remedy = "Stop whatever holds that port, or give another address with --http"
+            raise InputError(
+                f"cannot serve HTTP on {host}:{port}: {error.strerror or error}. {remedy}"
+            ) from error
         token_file = settings.token_file or state_dir / access.TOKEN_FILE
         log.info("the page is at %s and its buttons need the token in %s", settings.url, token_file)
 

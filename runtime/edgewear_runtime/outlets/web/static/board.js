@@ -31,7 +31,7 @@ function nothingWords(tools) {
   return {
     change: (blind === tools.length ? "No alarms" : "Nothing to change") + asOf,
     measure: tools.some((tool) => tool.model)
-      ? `Nothing to measure${asOf}`
+      ? `Nothing ${tools.some((tool) => tool.measure_now) ? "else " : ""}to measure${asOf}`
       : "Nothing now. Measure tools as they come out, so that a model can be trained.",
     due: due.filter(Boolean).join(" "),
   };
