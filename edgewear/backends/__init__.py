@@ -24,7 +24,7 @@ LOADERS: dict[str, Callable[[Bundle, Path | None], Run]] = {
 class Backend:
     name: str
     run: Run
-    why: str = "as asked"  # for the log
+    why: str = "it was asked for"  # for the log
 
 
 class Latency(NamedTuple):
