@@ -105,7 +105,7 @@ def case_of(name: str, kept: Sequence[Filed], promoted: dict[int, ByType]) -> Ca
     ]
     gives_wear = any(wear_um is not None for wear_um in last_read)
     if missing > 0 and (worn < FEWEST_WORN or gives_wear):
-        other_way = f", or {_count(FEWEST_WORN - worn)} more that end worn" * (
+        other_way = f", or {WORDS[FEWEST_WORN - worn]} more that end worn" * (
             worn > measured and not gives_wear
         )
         unusable = len(kept) - len(lives)
@@ -124,7 +124,7 @@ def case_of(name: str, kept: Sequence[Filed], promoted: dict[int, ByType]) -> Ca
     brings_wear = not to_failure and last_read and not gives_wear  # so there is no error to compare with
     if any(in_service) and not brings_wear and len(served) < FEWEST_UNSEEN:
         count = FEWEST_UNSEEN - len(served)
-        wanted = f"Needs {_count(count)} more ending worn" if to_failure else _more(count)
+        wanted = f"Needs {WORDS[count]} more ending worn" if to_failure else _more(count)
         raise InputError(f"{wanted}, to compare with the bundle in service, {next(filter(None, in_service))}")
     return Case(
         name,
@@ -211,8 +211,4 @@ def _require_rising(lives: list[ObservedLife]) -> None:
 def _more(count: int) -> str:
     if count == 1:
         return "Needs one more life, measured when it comes out"
-    return f"Needs {_count(count)} more lives, measured when they come out"
-
-
-def _count(count: int) -> str:
-    return WORDS[count]
+    return f"Needs {WORDS[count]} more lives, measured when they come out"

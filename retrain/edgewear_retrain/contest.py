@@ -19,8 +19,8 @@ from edgewear.predict import follow
 from edgewear.sensing.narrowing import narrowed
 from edgewear_export.release import export
 from edgewear_retrain.case import Case, Ruling
+from edgewear_train.evaluation import as_read_by
 from edgewear_train.fitting import Task, fit, plan
-from edgewear_train.fitting.familiarity import keep_channels
 from edgewear_train.models.inputs import choose_features
 from edgewear_train.recipe import Options
 
@@ -170,8 +170,7 @@ def _held_out(task: Task, lives: list[ObservedLife], folds: list[list[int]]) -> 
     trials: Trials = {}
     for fold in folds:
         model = fit(task, [life for index, life in enumerate(lives) if index not in fold], promise=False)
-        rows = [task.sensing.channels.index(name) for name in model.spec.sensing.channels]
-        trials |= {index: (model.estimator(), keep_channels(lives[index], rows)) for index in fold}
+        trials |= {index: (model.estimator(), as_read_by(model, task, lives[index])) for index in fold}
     return trials
 
 

@@ -24,6 +24,7 @@ from edgewear_runtime.state.outbox import Outbox
 from edgewear_runtime.state.store import Store
 from edgewear_runtime.tools.bundles import Bundles, plain_sensing
 from edgewear_runtime.tools.crib import Crib
+from edgewear_runtime.tools.tool import stamp
 
 if TYPE_CHECKING:
     from edgewear.dataset.lives import Dataset
@@ -52,8 +53,8 @@ def backtest_log(
                 except Refusal as refusal:
                     refuse(refusal)
                 else:
-                    ended = datetime.fromtimestamp(time, timezone.utc).isoformat(timespec="milliseconds")
-                    yield msgspec.structs.replace(estimate, time=ended.replace("+00:00", "Z"))
+                    ended = stamp(datetime.fromtimestamp(time, timezone.utc))
+                    yield msgspec.structs.replace(estimate, time=ended)
 
 
 def backtest_dataset(dataset: "Dataset", config: Config | None = None) -> Iterator[Estimate]:
