@@ -32,6 +32,10 @@ def wait_until(condition, timeout=60):
     return result
 
 
+def settle(service):
+    wait_until(lambda: not service.store.outbox_count and not service.crib.uncommitted)
+
+
 class Mosquitto:
     """A broker on a free loopback port, with persistence on, which can be stopped and started again."""
 

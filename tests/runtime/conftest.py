@@ -1,6 +1,7 @@
 import msgspec
 import pytest
 
+import rig
 from edgewear_runtime.config import load_config
 from edgewear_runtime.service import Service
 
@@ -26,3 +27,8 @@ def configure(bundle, tmp_path):
 def service(configure, mosquitto):
     """A service for this test's broker, not yet running."""
     return lambda text="", **overrides: Service(configure(text, mosquitto.url, **overrides))
+
+
+@pytest.fixture
+def mill(listener, simulated):
+    return rig.Mill(listener.client, simulated.channels, binary=True)

@@ -10,13 +10,11 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
 import rig
 from edgewear.bundle import load_bundle
 from edgewear.dataset import load_dataset
 from edgewear.predict import predict
-from edgewear_runtime.cli import main
 from edgewear_runtime.datasets.capture import Capture
 from edgewear_runtime.errors import Refusal
 from edgewear_runtime.events import Event
@@ -24,11 +22,6 @@ from edgewear_runtime.mqtt import topics
 from edgewear_runtime.mqtt.broker import Broker
 
 IDS = (f"button-{index}" for index in itertools.count())
-
-
-@pytest.fixture
-def mill(listener, simulated):
-    return rig.Mill(listener.client, simulated.channels, binary=True)
 
 
 @pytest.fixture
@@ -52,10 +45,6 @@ def capturing(configure, mosquitto, listener, tmp_path):
 def press(service, kind, machine="mill", **fields):
     service.submit(machine, event := Event(next(IDS), kind, tool="default", **fields))
     return event.id
-
-
-def settle(service):
-    rig.wait_until(lambda: not service.store.outbox_count and not service.crib.uncommitted)
 
 
 def rows(folder, name="passes.csv"):
@@ -84,7 +73,7 @@ def test_a_capture_sees_the_pages_buttons(service, capturing, listener, mill, re
             ("replacement", 3, 55),
             ("replacement", 2, None),
         ]
-        settle(serving)
+        rig.settle(serving)
     assert rows(tmp_path) == [
         ("life1", 1, "", ""),
         ("life1", 2, "70", "worn"),
@@ -102,7 +91,7 @@ def test_a_capture_labels_the_last_pass_before_a_tool_that_came_in_used(
         press(serving, "tool_retired")
         press(serving, "tool_replaced", passes_ago=5)
         press(serving, "wear_measured", wear_um=60, life=1, number=1, confirm=True)
-        settle(serving)
+        rig.settle(serving)
     assert rows(tmp_path)[0][:3] == ("life1", 1, "60")
 
 
@@ -120,7 +109,7 @@ def test_a_capture_that_began_lives_later_labels_the_pass_that_the_service_means
             mill.event("wear_measured", wear_um=55, life=3, **{"pass": 1})
             mill.event("wear_measured", wear_um=66, life=2, **{"pass": 1})  # the service knows better
             rig.wait_until(lambda: serving.answers.refused["no_such_pass"])
-            settle(serving)
+            rig.settle(serving)
     assert [row[2] for row in rows(tmp_path)] == ["55", "", ""]
 
 
@@ -179,7 +168,7 @@ def test_random_histories_read_alike_in_the_service_a_capture_and_offline(
     with rig.running(service()) as serving, capturing(*names):
         stories = {name: play(name, random.Random(name)) for name in names}
         rig.wait_until(lambda: serving.passes == cut[0])
-        settle(serving)
+        rig.settle(serving)
         lives = range(1, 41)
         served = {
             name: [json.loads(e) for life in lives for e in serving.store.history(name, "default", life)]
@@ -266,7 +255,7 @@ def test_what_is_told_of_passes_that_a_capture_missed_is_not_put_on_earlier_ones
         drill(*range(3, 3 + missed))
         listener.passes(3 + missed)
         press(serving, "tool_replaced", ended="worn", wear_um=99, confirm=True)
-        settle(serving)
+        rig.settle(serving)
         with capture() as second:
             rig.wait_until(lambda: rows(tmp_path)[-1][-1] == "worn")
             drill(0)
@@ -367,64 +356,6 @@ def test_a_slip_in_a_tools_name_is_pointed_out_and_can_be_retired(service, mosqu
         assert {e["tool"] for e in later.estimates} == {"T9"} == {e.tool for e in serving.latest()}
         tool("undo", "T99")
         rig.wait_until(lambda: {e.tool for e in serving.latest()} == {"T9", "T99"})
-
-
-def test_a_cloned_state_folder_has_a_session_of_its_own(service, listener, simulated, recordings, tmp_path):
-    with rig.running(service("[machines.a]")):
-        pass
-    clone = str(shutil.copytree(tmp_path / "state", tmp_path / "clone"))
-    with (
-        rig.running(service("[machines.a]")),
-        rig.running(service("[machines.b]", node="m", state_dir=clone)),
-    ):
-        for name in "ab":
-            mill = rig.Mill(listener.client, simulated.channels, name)
-            for samples in recordings[:5]:
-                mill.cut(samples)
-        assert not any(e["quality"] == "bad" for e in listener.passes(10))
-
-
-@pytest.mark.parametrize("fault", ["damaged", "vanished"])
-def test_a_state_that_is_damaged_or_deleted_is_named_and_the_service_goes_on(
-    fault, service, bundle, mosquitto, listener, mill, recordings, tmp_path
-):
-    file = tmp_path / "state/state.db"
-    check = ["--check", "--bundle", str(bundle), "--broker", mosquitto.url, "--state-dir", str(file.parent)]
-    with rig.running(service()):
-        mill.event("tool_replaced")
-        for samples in recordings[:6]:
-            mill.cut(samples)
-        listener.passes(6)
-        if fault == "vanished":
-            file.unlink()
-            listener.status(lambda status: "state.db vanished" in str(status["problems"]))
-    if fault == "damaged":
-        content = file.read_bytes()
-        page = content.rindex(b"sensing_id") // 4096 * 4096  # holds a step of the tool
-        file.write_bytes(content[:page] + bytes(4096) + content[page + 4096 :])
-    assert fault in CliRunner().invoke(main, check).stderr
-    with rig.running(service()) as serving:
-        mill.cut(recordings[6])
-        after = listener.passes(7)[-1]
-        assert fault in serving.status()["problems"][0]
-    assert (
-        (after["pass"], after["quality"]) == (7, "good")
-        if fault == "vanished"
-        else after["quality"] != "good"
-    )
-
-
-def test_estimates_go_on_coming_after_the_state_was_deleted(service, listener, mill, recordings, tmp_path):
-    with rig.running(service()) as serving:
-        for samples in recordings[:3]:
-            mill.cut(samples)
-        listener.passes(3)
-        settle(serving)
-        rig.wait_until(lambda: not serving.store.unsaved)
-        (tmp_path / "state/state.db").unlink()
-        listener.status(lambda status: "state.db vanished" in str(status["problems"]))
-        mill.cut(recordings[3])
-        assert listener.passes(4)[-1]["pass"] == 4
 
 
 def test_a_captured_list_may_be_saved_with_semicolons_and_take_any_condition(
