@@ -41,7 +41,7 @@ RUNS = {"resnet-cbam-bigru": (BIGRU, (7, 34), 25), "convlstm-att": (CONVLSTM, (7
 MEASURE = """
 import sys
 from edgewear.dataset import load_dataset
-from edgewear.observing import available, observe
+from edgewear.dataset.observing import available, observe
 dataset = load_dataset(sys.argv[1])
 observe(dataset, available(dataset))
 print(next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")))
