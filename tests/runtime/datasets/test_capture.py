@@ -244,7 +244,7 @@ def test_from_capture_to_serving_by_level(
     config = configure(f"[machines.mill]\nrate_hz = 10000\npasses = {{{how}}}", mosquitto.url)
     with rig.running(Capture(config, tmp_path / "out")) as capture:
         for life in simulated.lives[:4]:
-            mill.event("tool_replaced", tool="T1", ended="worn")
+            mill.event("tool_replaced", tool="T1", ended="worn", sample=mill.position)
             for each in life.passes:
                 cut(life, each)
                 mill.event("wear_measured", wear_um=each.wear_um, sample=mill.position).wait_for_publish()
@@ -256,7 +256,7 @@ def test_from_capture_to_serving_by_level(
     unseen = simulated.lives[-1]
     with rig.running(service("[machines.mill.passes]\nby = 'level'", bundle=str(tmp_path / "own.bundle"))):
         mill.position = 0
-        mill.event("tool_replaced", tool="T1")
+        mill.event("tool_replaced", tool="T1").wait_for_publish()
         for each in unseen.passes:
             cut(unseen, each, before=700, after=1100)
         served = listener.passes(len(unseen.passes))
