@@ -119,16 +119,17 @@ class Recorder:
             for e in revision.new
             if e.cause == "pass" and was.get(e.order, e.count) != e.count
         }
-        for place in old_labels:
+        for place, was_um in old_labels.items():
             if moves.get(place, [place])[0] not in new_labels:
-                listed.label(place, None)
+                listed.label(place, None, was_um)
         listed.move(moves)
         for life in old_ends.keys() | new_ends.keys():
             if old_ends.get(life) != new_ends.get(life):
                 listed.end(life, *new_ends.get(life, ("running", None)))
         journal.write(revision)
         standing = {moves.get(place, [place])[0]: wear_um for place, wear_um in old_labels.items()}
-        return all([listed.label(*label) for label in new_labels.items() - standing.items()])  # noqa: C419
+        changed = new_labels.items() - standing.items()
+        return all([listed.label(place, um, standing.get(place)) for place, um in changed])  # noqa: C419
 
     def _record(self, listed: PassList, count: Count, step: FoundPass, how: Passes) -> None:
         if step.values is not None:

@@ -22,6 +22,7 @@ from edgewear.signals.names import name_key, split_unit
 Cells = dict[str, str]
 Place = tuple[str, int]  # a life's name, and a pass of it
 COLUMNS = ("tool", "pass", "file", "wear_um", "ended", "operation")
+TYPED = "typed_label"  # a column for the labels that people typed, while a measurement stands in their place
 MOST_CONDITIONS = 32
 
 
@@ -78,11 +79,18 @@ class PassList:
             self.written = None
             self.add(*moves[old], cells, {})
 
-    def label(self, place: Place, wear_um: float | None) -> bool:
-        """False if that pass has no row."""
-        if cells := self.rows.get(place):
-            cells["wear_um"], self.written = "" if wear_um is None else f"{wear_um:g}", None
-        return bool(cells)
+    def label(self, place: Place, wear_um: float | None, was_um: float | None) -> bool:
+        """Put a measurement, or none, in the place of the one that stood. False if that pass has no row."""
+        if not (cells := self.rows.get(place)):
+            return False
+        found = cells.get("wear_um", "")
+        again = cells.get(TYPED) and _says(found, wear_um)  # after a kill, an event may be taken twice
+        typed = found if found and not (again or _says(found, was_um)) else cells.get(TYPED, "")
+        cells["wear_um"], cells[TYPED] = (typed, "") if wear_um is None else (f"{wear_um:g}", typed)
+        if cells[TYPED]:
+            self.columns[TYPED] = None
+        self.written = None
+        return True
 
     def end(self, life: str, how: str, last: int | None) -> None:
         """`worn` says that a life's rows reach to its end, so it stands only if they do, or all but."""
@@ -164,6 +172,12 @@ class PassList:
     def _stamps(self) -> list[tuple[int, int] | None]:
         found = (path.stat() if path.exists() else None for path in (self.toml, self.sure, self.unsure))
         return [status and (status.st_mtime_ns, status.st_size) for status in found]
+
+
+def _says(cell: str, wear_um: float | None) -> bool:
+    with suppress(ValueError):
+        return wear_um is not None and f"{float(cell):g}" == f"{wear_um:g}"
+    return False
 
 
 def _rank(life: str) -> int:
