@@ -108,7 +108,7 @@ class Recorder:
         """Change in the list only what the revision changes. False if a new label has no row to go in."""
         listed, before = self._list(journal), revision.before
         earlier: list[Entry] = []  # measurements of the same pass, one of which may stand again
-        if revision.old and before:
+        if before and (revision.old or revision.about.cause == "measurement"):
             up_to_here = (entry for entry in journal.backwards() if entry.serial <= before.serial)
             earlier = list(takewhile(lambda entry: entry.cause != "pass", up_to_here))[::-1]
         old_labels, new_labels = (_labels([*earlier, *each]) for each in (revision.old, revision.new))

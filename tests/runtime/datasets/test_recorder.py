@@ -19,7 +19,8 @@ from edgewear_runtime.state.store import Store
     ("steps", "labels"),
     [
         (["95", 140, None], [95, 140, 95]),
-        (["95", 140, 150, None], [95, 140, 150, 140]),
+        (["95", 140, 150, None, None], [95, 140, 150, 140, 95]),
+        ([140, 150, None, None], [140, 150, 140, None]),
         (["140", 140, None], [140, 140, 140]),
         ([140, "145", None], [140, 145, 145]),
         ([140, "140.0", None], [140, 140, None]),  # only saved again, by a spreadsheet
