@@ -1,7 +1,6 @@
 """Retiring a node: its retained status and estimates, and the session in which its events pile up."""
 
 import contextlib
-import queue
 from collections.abc import Iterator, Sequence
 
 import msgspec
@@ -12,8 +11,7 @@ from edgewear.signals.names import listed
 from edgewear_runtime.monitoring.claims import Claim
 from edgewear_runtime.mqtt import topics
 from edgewear_runtime.mqtt.broker import ANSWER_S, Broker
-
-QUIET_S = 1.0  # after the last retained message: MQTT does not say when all have been sent
+from edgewear_runtime.terminal.retained import caught_up
 
 
 def retire(broker: Broker, node: str, machines: Sequence[str] = ()) -> str:
@@ -47,16 +45,9 @@ def retire(broker: Broker, node: str, machines: Sequence[str] = ()) -> str:
 
 
 def _retained(broker: Broker) -> dict[str, bytes]:
-    heard: queue.SimpleQueue[MQTTMessage] = queue.SimpleQueue()
-    found = {}
-    filters = [topics.status("+"), topics.wear("+", "+")]
-    with (
-        broker.session(filters, lambda each: heard.put(each) if each.retain else None),
-        contextlib.suppress(queue.Empty),
-    ):
-        while message := heard.get(timeout=QUIET_S):
-            found[message.topic] = bytes(message.payload)
-    return found
+    heard: list[MQTTMessage] = []
+    with caught_up(broker, [topics.status("+"), topics.wear("+", "+")], heard.append):
+        return {each.topic: bytes(each.payload) for each in heard if each.retain}
 
 
 def _claims(retained: dict[str, bytes]) -> Iterator[tuple[str, Claim]]:

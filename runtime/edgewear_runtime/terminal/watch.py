@@ -16,6 +16,7 @@ from edgewear_runtime.mqtt import topics
 from edgewear_runtime.mqtt.broker import Broker
 from edgewear_runtime.outlets.activity import Activity
 from edgewear_runtime.outlets.urgency import Call, ranked, span
+from edgewear_runtime.terminal.retained import caught_up
 
 HOME, CLEAR_LINE, CLEAR_BELOW = "\x1b[H", "\x1b[K", "\x1b[J"
 JOB_WORDS = {
@@ -40,7 +41,7 @@ class Board:
     def __init__(self, machine: str, stale_after_s: float, shift_h: float) -> None:
         self.kinds = {topics.wear(machine, "+"): Estimate, topics.status("+"): NodeState}
         self.heard: dict[str, Any] = {}
-        self.count, self.activity, self.shift_s = 0, Activity(stale_after_s), shift_h * 3600
+        self.activity, self.shift_s = Activity(stale_after_s), shift_h * 3600
 
     def hear(self, message: MQTTMessage) -> None:
         try:
@@ -50,7 +51,6 @@ class Board:
                 self.activity.hear(news, live=not message.retain)
         except (ValueError, msgspec.MsgspecError, RecursionError):  # a retired pocket, or not ours
             self.heard.pop(message.topic, None)
-        self.count += 1
 
     def lines(self) -> list[str]:
         heard = self.heard.copy()
@@ -79,13 +79,8 @@ def watch(
     """Redraw until interrupted. With `once`, or into a pipe, print one table and return."""
     page = page or HttpSettings(1)  # for its defaults
     board = Board(topics.checked(machine, "machine") if machine else "+", page.stale_after_s, page.shift_h)
-    with broker.session(list(board.kinds), board.hear) as client:
+    with caught_up(broker, list(board.kinds), board.hear) as client:
         if once or not sys.stdout.isatty():
-            for _ in range(10):  # MQTT does not say when the retained messages end, so wait for a lull
-                count = board.count
-                time.sleep(0.3)
-                if board.count == count:
-                    break
             print("\n".join(board.lines()))
             return
         while True:

@@ -45,10 +45,21 @@ def test_with_no_model_it_shows_counts_and_load(edgewear, mosquitto, retain):
     assert due.startswith("this shift mill 1 ok 130 65 1 h+ +23% 20 10 10 min load")
 
 
+def test_one_table_is_whole_though_the_broker_is_slower_than_the_lull(
+    edgewear, mosquitto, retain, monkeypatch
+):
+    monkeypatch.setattr("edgewear_runtime.terminal.retained.LULL_S", 0)
+    for number in range(100):  # it sends 20, and waits for their acknowledgements
+        retain(estimate(tool=f"T{number}"))
+    assert edgewear("watch", "--broker", mosquitto.url).stdout.count("\nmill ") == 100
+
+
 def test_on_a_terminal_it_is_live_until_ctrl_c(mosquitto, listener, retain):
     screen, terminal = pty.openpty()
     command = [sys.executable, "-m", "edgewear", "watch", "--broker", mosquitto.url]
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job hands down "ignore"
     with subprocess.Popen(command, stdout=terminal) as watch, os.fdopen(screen, errors="replace") as lines:
+        signal.signal(signal.SIGINT, before)
         os.close(terminal)
         next(line for line in lines if "No estimates yet" in line)
         retain(estimate(tool="T77"))
