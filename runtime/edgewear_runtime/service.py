@@ -146,13 +146,13 @@ class Service:
         """Nothing is published, acknowledged or answered before it is on disk."""
         self.intake.save(everything)
         if self.outbox.commit():
-            self.intake.acknowledge()
             for machine, tool, estimate, due_at in self.crib.committed():
                 for outlet in self.outlets:
                     if estimate:
                         outlet.publish(estimate, time.monotonic() - due_at)
                     else:
                         outlet.retire(machine, tool)
+            self.intake.acknowledge()  # only now, for a feed may go on to say that all of it is shown
             while self.answered:
                 answer, reply = self.answered.pop()
                 answer.set_result(reply)
