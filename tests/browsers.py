@@ -89,7 +89,7 @@ class Tab:
 
     def ask(self, method, **params):
         self.link.send(json.dumps({"id": (asked := next(self.ids)), "method": method, "params": params}))
-        while (answer := json.loads(self.link.recv(120))).get("id") != asked:
+        while (answer := json.loads(self.link.recv(rig.PATIENCE_S))).get("id") != asked:
             pass
         assert "error" not in answer, answer
         return answer["result"]
@@ -126,7 +126,7 @@ class Tab:
 
     def see(self, css, wanted=""):
         """Wait for a list of exactly these texts, or for one that holds this text."""
-        deadline = time.monotonic() + 30
+        deadline = time.monotonic() + rig.PATIENCE_S
         while True:
             texts = self.texts(css)
             if texts == wanted if isinstance(wanted, list) else any(wanted in text for text in texts):

@@ -8,6 +8,8 @@ from urllib.parse import parse_qsl, urlsplit
 from xml.etree import ElementTree
 from xml.sax.saxutils import escape, quoteattr
 
+import rig
+
 DEVICE = """<Device id="{0}" name="{0}" uuid="uuid-{0}"><Components><Axes id="{0}-a"><Components>
 <Linear id="{0}-x" name="X"><DataItems>
   <DataItem category="SAMPLE" id="{0}-1" name="Xabs" type="POSITION"/>
@@ -38,7 +40,7 @@ class Agent:
     """Keeps a buffer of observations and answers /probe, /current and /sample as the standard says."""
 
     def __init__(self, devices=DEVICES, size=1 << 17, port=0, tls=None):
-        self.devices, self.size, self.port, self.tls = devices, size, port, tls
+        self.devices, self.size, self.port, self.tls = devices, size, port or rig.free_port(), tls
         self.items, self.keys, self.instance = {}, {}, 0
         self.lock, self.spoil, self.asked_from = threading.Lock(), lambda path, body: body, 0
         for device in ElementTree.fromstring(devices).iterfind(".//{*}Device"):
@@ -145,7 +147,6 @@ class Agent:
                 pass
 
         self.server = ThreadingHTTPServer(("127.0.0.1", self.port), Handler)
-        self.port = self.server.server_port
         self.url = f"http{'s' if self.tls else ''}://127.0.0.1:{self.port}"
         if self.tls:
             self.server.socket = self.tls.wrap_socket(self.server.socket, server_side=True)

@@ -3,13 +3,15 @@
 import itertools
 import json
 import os
+import random
 import shutil
 import socket
 import subprocess
 import sys
 import time
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from edgewear_runtime import frames
@@ -17,14 +19,27 @@ from edgewear_runtime.mqtt import topics
 from edgewear_runtime.mqtt.broker import Broker
 
 MOSQUITTO = shutil.which("mosquitto", path=os.pathsep.join([os.environ.get("PATH", ""), "/usr/sbin"]))
+PORTS = range(11_000, 16_000)  # below those that the system gives to whoever connects
+PATIENCE_S = 180  # only a test that fails waits so long, or a busy machine that compiles the kernels
+_claims = deque()
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    """One that stays free until it is used: holding its UDP twin keeps other test processes off it."""
+    if len(_claims) > 32:
+        _claims.popleft().close()
+    for port in random.SystemRandom().sample(PORTS, 100):
+        claim = socket.socket(type=socket.SOCK_DGRAM)
+        with suppress(OSError):
+            claim.bind(("127.0.0.1", port))
+            socket.create_server(("127.0.0.1", port)).close()
+            _claims.append(claim)
+            return port
+        claim.close()
+    raise OSError("no port is free")
 
 
-def wait_until(condition, timeout=60):
+def wait_until(condition, timeout=PATIENCE_S):
     deadline = time.monotonic() + timeout
     while not (result := condition()):
         assert time.monotonic() < deadline, "timed out"

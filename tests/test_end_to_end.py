@@ -66,4 +66,4 @@ def test_demo_shows_estimates_and_leaves_nothing_running():
                 if os.getsid(process.pid) == demo.pid and process.status() != psutil.STATUS_ZOMBIE:
                     yield process
 
-    rig.wait_until(lambda: not any(running()), timeout=10)
+    rig.wait_until(lambda: not any(running()))

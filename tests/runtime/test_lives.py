@@ -223,6 +223,7 @@ def test_holes_cut_during_an_outage_leave_the_age_in_doubt(service, listener, si
         drill(0, 1, 2)
         listener.passes(3)
     drill(*range(3, 13))
+    listener.client.publish("after/the/frames", qos=1).wait_for_publish()  # so the broker has dropped them
     with rig.running(service(config)) as serving:
         drill(13, 14)
         assert ["age_in_doubt" in e["reasons"] for e in listener.passes(5)] == [False] * 3 + [True] * 2
@@ -313,15 +314,16 @@ def test_a_refused_event_that_is_sent_again_gets_the_same_refusal(service, mosqu
     with Broker(mosquitto.url).session(
         [topics.replies("mill")], lambda message: replies.append(message.payload)
     ):
-        for _ in range(2):
+        for run in (1, 2):
             with rig.running(service()) as serving:
                 for _ in range(2):
                     with pytest.raises(Refusal, match="no such replacement") as refusal:
                         serving.submit("mill", event)
                     assert refusal.value.kind == "nothing_to_undo"
                     mill.event("undo", id="sent")
-        rig.wait_until(lambda: len(replies) == 8)
-    assert len(set(replies)) == 2 and all(b'"accepted":false' in reply for reply in replies)
+                rig.wait_until(lambda run=run: len(replies) >= 4 * run)
+    assert (len(replies), len(set(replies))) == (8, 2)
+    assert all(b'"accepted":false' in reply for reply in replies)
 
 
 def test_the_state_follows_a_new_limit_at_once(service, configure, mosquitto, listener, mill, recordings):

@@ -61,6 +61,7 @@ def test_bad_messages_are_counted_and_change_nothing(service, listener, mill, re
         mill.event("tool_replaced", id="same", tool="B")
         mill.event("tool_replaced", tool="B")
         mill.event("wear_measured", tool="A", wear_um=80)
+        rig.wait_until(lambda: listener.estimates)  # or the other machine could take the one place
         publish(topics.events("other"), '{"id": "a", "type": "tool_replaced"}')
         publish(topics.events("mill"), b"\xff{")
         publish(topics.events(""), b"{}")
@@ -203,6 +204,7 @@ def test_two_services_share_a_broker_and_a_double_claim_is_reported(service, lis
         rig.Mill(listener.client, simulated.channels, "both").event("tool_replaced")
         rig.wait_until(lambda: left.status()["conflicts"] == {"right": ["both"]})
         rig.wait_until(lambda: right.status()["conflicts"] == {"left": ["both"]})
+    rig.wait_until(lambda: len(listener.estimates) >= 4)
     assert sorted(e["machine"] for e in listener.estimates) == ["a", "b", "both", "both"]
 
 
@@ -214,6 +216,7 @@ def test_the_tool_commands(service, mosquitto, listener, edgewear):
         edgewear("tool", "measured", *where, 20, "--life", 1, "--pass", 0)
         edgewear("tool", "undo", *where)
         assert "wear_um" in edgewear("tool", "measured", *where, "nan", fails=True).stderr
+    rig.wait_until(lambda: len(listener.estimates) >= 3)
     assert [e["cause"] for e in listener.estimates] == ["replacement", "measurement", "measurement"]
 
 

@@ -12,7 +12,7 @@ from click.testing import CliRunner
 import rig
 from edgewear_runtime.cli import main
 from edgewear_runtime.events import Event
-from edgewear_runtime.monitoring import access
+from edgewear_runtime.monitoring import access, health
 from edgewear_runtime.mqtt import link, topics
 from edgewear_runtime.mqtt.broker import Broker
 from edgewear_runtime.service import Service
@@ -34,7 +34,6 @@ topic read edgewear/v1/nodes/+/status
 def impatient(monkeypatch):
     monkeypatch.setattr(outbox, "RETRY_S", 0.1)
     monkeypatch.setattr(link, "RETRY_S", 0.1)
-    monkeypatch.setattr(access, "ECHO_S", 1.0)
     monkeypatch.setattr("edgewear_runtime.monitoring.status.ECHO_S", 0.1)
 
 
@@ -115,8 +114,16 @@ def problems(service, words):
     return rig.wait_until(lambda: [each for each in service.status().get("problems", ()) if words in each])
 
 
+def ails(service, words):
+    """The health check's file is written after the status has changed."""
+    rig.wait_until(lambda: words in (health.ailment(service.state_dir) or ""))
+
+
 @pytest.mark.parametrize("knows_5", [True, False])
-def test_a_login_that_may_do_nothing_fails_and_keeps_its_estimates(guarded, configure, tmp_path, knows_5):
+def test_a_login_that_may_do_nothing_fails_and_keeps_its_estimates(
+    guarded, configure, tmp_path, knows_5, monkeypatch
+):
+    monkeypatch.setattr(access, "ECHO_S", 1.0)
     with (
         Relay(guarded.port, knows_5).open() as relay,
         rig.running(Service(configure(url=relay.url))) as service,
@@ -124,9 +131,11 @@ def test_a_login_that_may_do_nothing_fails_and_keeps_its_estimates(guarded, conf
         for _ in range(3):
             replace(service, "mill")
         problems(service, "does not come back")
+        ails(service, "does not come back")
         for flag in ("--check", "--health"):
             assert (answer := ask(flag, tmp_path)).exit_code and "access list" in answer.output
-        assert service.status()["outbox"] >= 3 and not service.healthy()
+        rig.wait_until(lambda: service.status()["outbox"] >= 3)
+        assert not service.healthy()
 
         guarded.allow(RELEASED.format("+"))
         rig.wait_until(lambda: service.healthy() and not service.store.outbox_count)
@@ -146,6 +155,7 @@ def test_refused_estimates_wait_and_hold_up_no_other_machine(guarded, configure,
         assert topics.wear("mill", "T1") in problems(service, "refuses the estimates")[0]
         rig.wait_until(lambda: heard and service.store.outbox_count == 25)
         assert [each["machine"] for each in heard] == ["lathe"]
+        ails(service, "refuses the estimates")
         for flag in ("--check", "--health"):
             assert (answer := ask(flag, tmp_path)).exit_code and "Not authorized" in answer.output
 

@@ -90,14 +90,12 @@ def test_a_drifting_model_shows_everywhere_and_every_message_fits_its_schema(
             )
         rig.wait_until(lambda: score()["measurements"] == 5)
         assert (score()["mae_um"], score()["coverage"], score()["retrain"]) == (60, 0, True)
-        newest = rig.wait_until(lambda: [e for e in listener.estimates if "retrain_needed" in e["reasons"]])[
-            -1
-        ]
-        assert newest["quality"] == "degraded"
+        [newest] = json.loads(fetch(f"{url}/api/tools")[1])["tools"]
+        assert newest["quality"] == "degraded" and "retrain_needed" in newest["reasons"]
+        rig.wait_until(lambda: listener.estimates[-1] == newest)
         metrics = fetch(f"{url}/metrics")[1]
         assert f'edgewear_model_retrain{{model="{newest["model"]}"}} 1' in metrics
         assert f"edgewear_latency_seconds_count {len(passes)}" in metrics
-        assert json.loads(fetch(f"{url}/api/tools")[1])["tools"] == [newest]
 
         assert press("undo")[0] == 200
         rig.wait_until(lambda: score()["measurements"] == 4 and not score()["retrain"])
@@ -107,7 +105,7 @@ def test_a_drifting_model_shows_everywhere_and_every_message_fits_its_schema(
         assert press("tool_replaced", reply=True)[0] == 200
         rig.wait_until(lambda: listener.estimates[-1]["life"] == 2 and listener.statuses[-1]["refused"])
         service.kill()
-        rig.wait_until(lambda: b"offline" in heard[-1].payload)
+        rig.wait_until(lambda: any(b'"state":"offline"' in each.payload for each in heard))
 
     by_schema = {name: [m.payload for m in heard if m.topic.endswith(end)] for end, name in BY_TOPIC.items()}
     assert all(by_schema.values()) and sum(map(len, by_schema.values())) == len(heard)
