@@ -36,12 +36,21 @@ AIM = r"""async (nodes, text) => {
   const box = node?.getBoundingClientRect();
   await new Promise(requestAnimationFrame);
   const middle = box && [box.x + box.width / 2, box.y + box.height / 2].map(Math.round);
-  return middle && node.contains(document.elementFromPoint(...middle)) && middle;
+  window.aim = middle && node.contains(document.elementFromPoint(...middle)) && { node, hit: false };
+  return aim && middle;
 }"""
 WATCH = """() => {
   window.faults = [];
   for (const kind of ["error", "unhandledrejection", "securitypolicyviolation"])
     addEventListener(kind, (event) => faults.push(String(event.message ?? event.reason ?? event.blockedURI)));
+  // The page may move between the aim and the press. A press that misses does nothing, and is aimed again.
+  const guard = (event) => {
+    if (!window.aim) return;
+    if (aim.node.contains(event.target)) return void (aim.hit ||= event.type === "click");
+    event.preventDefault();
+    event.stopImmediatePropagation();
+  };
+  for (const kind of ["mousedown", "click"]) addEventListener(kind, guard, true);
 }"""
 
 
@@ -138,10 +147,15 @@ class Tab:
 
     def click(self, css, text="", times=1):
         """In the middle of the first that holds the text, once it lies still."""
-        self.see(css, text)
-        x, y = rig.wait_until(lambda: self.run(f"({AIM})(({SHOWN})({json.dumps(css)}), {json.dumps(text)})"))
         presses = [{"type": f"pointer{way}", "button": 0} for way in ("Down", "Up")] * times
-        self._act("pointer", [{"type": "pointerMove", "x": x, "y": y}, *presses])
+
+        def hits():
+            if at := self.run(f"({AIM})(({SHOWN})({json.dumps(css)}), {json.dumps(text)})"):
+                self._act("pointer", [{"type": "pointerMove", "x": at[0], "y": at[1]}, *presses])
+            return at and self.run("[aim.hit, (aim = null)][0]")
+
+        self.see(css, text)
+        rig.wait_until(hits)
 
     def press(self, *keys):
         letters = [chr(0xE000 + KEYS[key]) if key in KEYS else key for key in keys]
