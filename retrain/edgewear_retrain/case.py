@@ -4,7 +4,6 @@ import hashlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import median
 from typing import Literal
 
 import msgspec
@@ -15,7 +14,7 @@ from edgewear.dataset.observing import ObservedLife
 from edgewear.errors import InputError
 from edgewear.sensing import Sensing
 from edgewear.sensing.levels import Levels
-from edgewear.signals.names import listed
+from edgewear_retrain.slips import Usual, require_rising
 from edgewear_runtime.datasets.past import Lived, experience_of
 from edgewear_runtime.history.life import EARLY
 from edgewear_runtime.history.records import Filed
@@ -26,7 +25,6 @@ FEWEST_LIVES, FEWEST_MEASUREMENTS = 3, 6
 FEWEST_OLD = 2  # a model that has seen only young tools reads an old one as young
 FEWEST_WORN = 6  # lives, where none is measured
 FEWEST_UNSEEN = 2  # lives that the bundle in service has followed from new
-SLIP = 20  # times less, or more, than the others' wear: another unit, or a lost digit
 WORDS = ("no", "one", "two", "three", "four", "five", "six")
 
 
@@ -52,13 +50,12 @@ class Case:
     sensing: Sensing
     of_waveforms: bool
     conditions: tuple[str, ...]
-    lives: list[ObservedLife]
+    lives: list[ObservedLife]  # with their measurements as entered, slips and all
     to_failure: bool  # there are no measurements to learn from, only lives that ended worn
     served: dict[int, np.ndarray]  # by life that the bundle in service never saw: what it said of each pass
     limit_um: float | None
     levels: Levels | None
     simulated: bool
-    remark: str = ""
 
 
 def telling(kept: Sequence[Filed]) -> list[Filed]:
@@ -86,15 +83,16 @@ def case_of(name: str, kept: Sequence[Filed], promoted: dict[int, ByType]) -> Ca
         raise InputError(_more(FEWEST_MEASUREMENTS))
     experience = experience_of(kept)
     lives, newest = experience.lives, kept[-1]
-    remark = _set_slips_aside([lived.observed for lived in lives])
-    labels = [int(np.isfinite(lived.observed.wear_um).sum()) for lived in lives]
-    measured, worn = sum(map(bool, labels)), sum(lived.observed.ended == "worn" for lived in lives)
+    observed = [lived.observed for lived in lives]
+    in_range = list(map(Usual.of(observed).in_range, observed))
+    labels = [int(np.isfinite(life.wear_um).sum()) for life in in_range]
+    measured, worn = sum(map(bool, labels)), sum(life.ended == "worn" for life in observed)
     each_life = max(sum(labels) / max(measured, 1), 1)
     # A limit in force stays. Taken afresh from tools that came out before it, it would sink.
     limit_um = newest.setup.limit_um or newest.life.limit_um
     missing = max(
         FEWEST_LIVES - measured,
-        FEWEST_OLD - sum(_measured_old(lived, limit_um) for lived in lives),
+        FEWEST_OLD - sum(_measured_old(life, limit_um) for life in in_range),
         math.ceil((FEWEST_MEASUREMENTS - sum(labels)) / each_life),
     )
     in_service = [_in_service(lived.kept, promoted) for lived in lives]
@@ -114,8 +112,7 @@ def case_of(name: str, kept: Sequence[Filed], promoted: dict[int, ByType]) -> Ca
 
     to_failure = missing > 0
     if not to_failure:
-        _require_rising([lived.observed for lived in lives])
-        remark += _set_falls_aside([lived.observed for lived in lives])
+        require_rising(in_range)
     served = {
         index: said
         for index, (lived, model) in enumerate(zip(lives, in_service, strict=True))
@@ -131,18 +128,16 @@ def case_of(name: str, kept: Sequence[Filed], promoted: dict[int, ByType]) -> Ca
         experience.sensing,
         experience.of_waveforms,
         experience.conditions,
-        [lived.observed for lived in lives],
+        observed,
         to_failure,
         served,
         None if to_failure else limit_um,
         newest.setup.levels,
         any(lived.kept.life.simulated for lived in lives),
-        remark,
     )
 
 
-def _measured_old(lived: Lived, limit_um: float | None) -> bool:
-    life = lived.observed
+def _measured_old(life: ObservedLife, limit_um: float | None) -> bool:
     near_limit = (life.wear_um >= EARLY * (limit_um or math.inf)).any()
     return bool(near_limit or (life.measured_late and life.ended != "running"))
 
@@ -159,53 +154,6 @@ def _said(lived: Lived, to_failure: bool) -> np.ndarray | None:
     said = np.array([each.passes_left if to_failure else each.wear_um for each in advice], np.float64)
     known = lived.observed.ended == "worn" if to_failure else np.isfinite(lived.observed.wear_um)
     return said if (np.isfinite(said) & known).any() else None
-
-
-def _set_slips_aside(lives: list[ObservedLife]) -> str:
-    """With no model in service, a measurement was held against nothing when it was entered."""
-    peaks = {life.tool: np.nanmax(life.wear_um) for life in lives if np.isfinite(life.wear_um).any()}
-    usual, slips = median(peaks.values()) if peaks else 0.0, []
-    length = median([life.numbers[-1] for life in lives] or [0])
-    for life in lives:
-        slipped = (life.wear_um > usual * SLIP / 4) | (
-            (life.wear_um < usual / SLIP) & (life.numbers > length / 2)
-        )
-        slips += [f"{life.wear_um[i]:g} um on {life.tool}" for i in np.flatnonzero(slipped)]
-        life.wear_um[slipped] = np.nan
-    return f" Left out as a likely slip: {listed(slips, 3)}." if slips else ""
-
-
-def _set_falls_aside(lives: list[ObservedLife]) -> str:
-    """Where wear fell far, one value is a digit out, or the later ones are another tool's."""
-    usual = median(np.nanmax(life.wear_um) for life in lives if np.isfinite(life.wear_um).any())
-    named = []
-    for life in lives:
-        wear = life.wear_um[places := np.flatnonzero(np.isfinite(life.wear_um))]
-        for place, before, um, after in zip(places, [0.0, *wear], wear, wear[1:], strict=False):
-            if before <= after and (um > max(usual, 2 * after) or before > max(usual / 3, 3 * um)):
-                life.wear_um[place] = np.nan
-                named.append(f"{um:g} um on {life.tool}")
-        wear = life.wear_um[places := np.flatnonzero(np.isfinite(life.wear_um))]
-        for index in range(2, len(wear)):
-            if wear[index - 2 : index].min() > max(usual / 3, 2 * wear[index]):
-                life.wear_um[places[index] :] = np.nan
-                named.append(f"{life.tool} from pass {life.numbers[places[index]]}")
-                break
-    return f" Left out, since wear does not fall: {listed(named, 3)}." if named else ""
-
-
-def _require_rising(lives: list[ObservedLife]) -> None:
-    """Wear only grows. Of two measurements of one tool, the later is lower only by the error of measuring."""
-    rises = falls = 0
-    for life in lives:
-        wear = life.wear_um[np.isfinite(life.wear_um)]
-        lag = max(len(wear) // 3, 1)
-        rises, falls = rises + (wear[lag:] > wear[:-lag]).sum(), falls + (wear[lag:] < wear[:-lag]).sum()
-    if falls > 2 and falls > rises / 3:
-        raise InputError(
-            f"The measurements do not rise as a tool ages: {falls} of {rises + falls} are below an earlier "
-            "one. Check that each is entered for the right tool and pass"
-        )
 
 
 def _more(count: int) -> str:

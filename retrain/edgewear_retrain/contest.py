@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
 import msgspec
@@ -17,8 +18,10 @@ from edgewear.estimator.load.adviser import Adviser, finished
 from edgewear.estimator.load.levels import values_of
 from edgewear.predict import follow
 from edgewear.sensing.narrowing import narrowed
+from edgewear.signals.names import listed
 from edgewear_export.release import export
-from edgewear_retrain.case import Case, Ruling
+from edgewear_retrain.case import FEWEST_UNSEEN, Case, Ruling
+from edgewear_retrain.slips import Usual
 from edgewear_train.evaluation import as_read_by
 from edgewear_train.fitting import Task, fit, plan
 from edgewear_train.models.inputs import choose_features
@@ -55,10 +58,18 @@ def contest(case: Case) -> Result:
 
 def _contest(case: Case) -> Result:
     task, lives = _task(case, "default")
-    truth = {index: known for index, life in enumerate(lives) if (known := _truth(case, life)) is not None}
-    tested = list(case.served or truth)[-MOST_TESTED:]
+    known = [index for index, life in enumerate(lives) if _truth(case, life) is not None]
+    tested = list(case.served or known)[-MOST_TESTED:]
     count = min(max(FOLD_PASSES // sum(len(life.cuts) for life in lives), FEWEST_FOLDS), len(tested))
     folds = [tested[first::count] for first in range(count)]
+    truth: Said = {}
+    for fold in folds:
+        usual = Usual.of(_without(fold, lives))
+        truth |= {i: its for i in fold if (its := _truth(case, usual.believed(lives[i]))) is not None}
+    slips = list(chain(*map(Usual.of(lives).slips, lives)))
+    remark = f" Left out as a likely slip: {listed(slips, 3)}." * bool(slips)
+    if len(tested := list(truth)) < FEWEST_UNSEEN:
+        return Result(Ruling(case.type, "waiting", f"Needs more lives to test on.{remark}", len(lives)))
 
     def error(said: Said) -> float:
         """The passes of one tool err alike, so a life counts as the root of their number."""
@@ -83,7 +94,7 @@ def _contest(case: Case) -> Result:
     )
 
     def concluding(words: str, **changes: object) -> Ruling:
-        return msgspec.structs.replace(ruling, reason=f"{scores} {words}{case.remark}", **changes)
+        return msgspec.structs.replace(ruling, reason=f"{scores} {words}{remark}", **changes)
 
     if not own < MARGIN * rivals[rival]:
         return Result(concluding("That is no clear gain."))
@@ -100,7 +111,7 @@ def _contest(case: Case) -> Result:
             )
         )
 
-    model = fit(task, lives)
+    model = fit(task, _believed(lives))
     levels = case.levels if case.levels and case.levels.channel in model.spec.sensing.channels else None
     provenance = model.spec.provenance | {"dataset": "history", "type": case.type}
     promise = model.spec.promise
@@ -121,7 +132,7 @@ def _contest(case: Case) -> Result:
 def _task(case: Case, name: str) -> tuple[Task, list[ObservedLife]]:
     """What `train` would do with these lives as a data set."""
     has, sensing = case.sensing, choose_features(case.sensing, streamed=case.of_waveforms)
-    listed = tuple(
+    rows = tuple(
         Life(
             life.tool,
             tuple(
@@ -134,7 +145,7 @@ def _task(case: Case, name: str) -> tuple[Task, list[ObservedLife]]:
     )
     dataset = Dataset(
         Path(case.type),
-        listed,
+        rows,
         has.channels,
         has.rate_hz,
         features=has.features,
@@ -165,11 +176,19 @@ def _usual(truth: Said, without: int) -> np.ndarray:
     return np.nanmedian(np.concatenate([known for index, known in truth.items() if index != without]))
 
 
+def _without(fold: list[int], lives: list[ObservedLife]) -> list[ObservedLife]:
+    return [life for index, life in enumerate(lives) if index not in fold]
+
+
+def _believed(lives: list[ObservedLife]) -> list[ObservedLife]:
+    return list(map(Usual.of(lives).believed, lives))
+
+
 def _held_out(task: Task, lives: list[ObservedLife], folds: list[list[int]]) -> Trials:
     """Each tested life, with an estimator that never saw it."""
     trials: Trials = {}
     for fold in folds:
-        model = fit(task, [life for index, life in enumerate(lives) if index not in fold], promise=False)
+        model = fit(task, _believed(_without(fold, lives)), promise=False)
         trials |= {index: (model.estimator(), as_read_by(model, task, lives[index])) for index in fold}
     return trials
 

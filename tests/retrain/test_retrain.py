@@ -14,13 +14,11 @@ from edgewear.dataset import load_dataset
 from edgewear.dataset.observing import available, observe_for
 from edgewear.predict import follow
 from edgewear.sensing.values import needed_columns
-from edgewear_retrain.case import case_of
+from edgewear_retrain import contest
 from edgewear_retrain.retraining import retrain
 from edgewear_runtime.config import Config
-from edgewear_runtime.history.records import all_lives
 from edgewear_runtime.mqtt.broker import Broker
 from edgewear_runtime.service import Service
-from edgewear_runtime.tools.migration import reading
 from edgewear_train.fitting import train
 from shopfloor import made_up_life, shop
 
@@ -29,6 +27,19 @@ def gather(state, seeds, measure_every=5, ended="scheduled", labels=None, toml="
     with shop(state, toml) as floor:
         floor.machine = machine
         return [floor.life(made_up_life(seed, **wearing), measure_every, ended, labels) for seed in seeds]
+
+
+@pytest.fixture
+def fitted(monkeypatch):
+    """The labels, by life, that each model was given."""
+    given, fit = [], contest.fit
+
+    def noting(task, lives, **more):
+        given.append({life.tool: life.wear_um for life in lives})
+        return fit(task, lives, **more)
+
+    monkeypatch.setattr(contest, "fit", noting)
+    return given
 
 
 def error(estimates, seed):
@@ -234,14 +245,27 @@ def test_a_replacement_that_was_not_entered_does_not_spoil_the_model(tmp_path, m
 
 
 @pytest.mark.parametrize(("at", "times"), [(0, 10), (1, 4), (2, 0.1)])
-def test_a_measurement_that_is_out_of_line_with_its_neighbours_is_named_and_left_out(tmp_path, at, times):
+def test_a_measurement_that_is_out_of_line_with_its_neighbours_is_named_and_left_out(
+    tmp_path, fitted, at, times
+):
     labels = [um for seed in range(3) for _, um in made_up_life(seed)[4::5]]
     labels[4 + at] *= times
     gather(tmp_path, range(3), labels=iter(labels))
-    with reading([tmp_path]) as [records]:
-        case = case_of("m/T1", all_lives([records]), {id(records): {}})
-    assert f"{labels[4 + at]:g} um on m/T1/life2" in case.remark
-    assert [np.isfinite(life.wear_um).sum() for life in case.lives] == [4, 3, 4]
+    [ruling] = retrain([tmp_path], dry_run=True)
+    assert ruling.reason.endswith(f"slip: {labels[4 + at]:g} um on m/T1/life2 at pass {5 + 5 * at}.")
+    assert [np.isfinite(each).sum() for each in fitted[-1].values()] == [4, 3, 4]
+
+
+def test_a_tested_life_has_no_say_in_what_its_model_learns(tmp_path, fitted):
+    """The first life moves the median of them all, so far that the last would no longer pass for a slip."""
+    learnt = []
+    for first in (100, 500):
+        gather(tmp_path / str(first), range(7), 99, labels=iter([first, 105, 110, 115, 130, 140, 620]))
+        fitted.clear()
+        retrain([tmp_path / str(first)], dry_run=True)
+        learnt.append([each for each in fitted if "m/T1/life1" not in each])
+    assert learnt[0]
+    np.testing.assert_equal(*learnt)
 
 
 def test_young_tools_alone_give_no_model_and_do_not_lower_the_limit(tmp_path):
