@@ -29,11 +29,12 @@ from edgewear_train.recipe import Options
 
 FEWEST_FOLDS = 3
 FOLD_PASSES = 3000  # fitted in all folds together: few passes need, and can afford, a fold for each life
-MOST_TESTED = 12  # lives, the newest
+MOST_TESTED = 16  # lives, the newest
 MARGIN = 0.97  # of the rival's error: a smaller gain is not worth a change
-SKILL = 0.8  # of the error of one figure for every pass
-CHANCE = 0.025  # that shuffled measurements would be followed as well
-CLOSE = 0.12  # of the mean wear. Where all tools come out so alike, there is no difference to follow
+LEAST_CORRELATION = 0.5  # of estimates with the truth. Passes of one tool err alike, so many prove little
+CHANCE = 0.05  # of so high a correlation, were the measurements shuffled
+ALIKE = 0.1  # of their mean: measurements that lie so near their median are as good shuffled as not
+MEASURE_MORE = " More lives may settle it, and sooner if each is also measured once in mid-life."
 UNCALIBRATED = (
     " Its error at other ages is unknown, so its estimates will be `degraded`: measure two tools early in"
     " their lives and in the middle too."
@@ -96,22 +97,17 @@ def _contest(case: Case) -> Result:
     def concluding(words: str, **changes: object) -> Ruling:
         return msgspec.structs.replace(ruling, reason=f"{scores} {words}{remark}", **changes)
 
+    believed = _believed(lives)
+    once = np.median([np.isfinite(each).sum() for each in truth.values()]) < 2
+    remedy = MEASURE_MORE if once else " More lives may settle it."
     if not own < MARGIN * rivals[rival]:
-        return Result(concluding("That is no clear gain."))
-    # Wrong measurements spoil the rival too, so beating it does not show that anything was learnt.
-    fixed = error({index: _usual(truth, index) for index in tested})
-    said, true = (np.concatenate([each[index] for index in tested]) for each in (unaided, truth))
-    said, true = (each[np.isfinite(said + true)] for each in (said, true))
-    all_alike = max(fixed, error(unaided)) < CLOSE * true.mean()
-    follows = error(unaided) < SKILL * fixed and pearsonr(said, true, alternative="greater").pvalue < CHANCE
-    if not (all_alike or follows):
-        return Result(
-            concluding(
-                "But its estimates follow the truth too loosely to rule out chance. More lives may settle it."
-            )
-        )
+        return Result(concluding(f"That is no clear gain.{remedy}"))
+    # Even from shuffled measurements, a model learns how worn a tool usually gets, and can beat the count.
+    if not (_follows(unaided, truth) or (not case.to_failure and _are_alike(believed[-MOST_TESTED:]))):
+        doubt = "But it does not tell the more worn tools from the less worn well enough to rule out chance."
+        return Result(concluding(doubt + remedy))
 
-    model = fit(task, _believed(lives))
+    model = fit(task, believed)
     levels = case.levels if case.levels and case.levels.channel in model.spec.sensing.channels else None
     provenance = model.spec.provenance | {"dataset": "history", "type": case.type}
     promise = model.spec.promise
@@ -172,8 +168,20 @@ def _truth(case: Case, life: ObservedLife) -> np.ndarray | None:
     return life.wear_um if np.isfinite(life.wear_um).any() else None
 
 
-def _usual(truth: Said, without: int) -> np.ndarray:
-    return np.nanmedian(np.concatenate([known for index, known in truth.items() if index != without]))
+def _follows(said: Said, truth: Said) -> bool:
+    """By correlation. One fixed figure is no fair rival: it knows that the tool is about to come out."""
+    x, y = (np.concatenate([each[index] for index in truth]) for each in (said, truth))
+    x, y = (each[np.isfinite(x + y)] for each in (x, y))
+    if len(np.unique(x)) < 2 or len(np.unique(y)) < 2:
+        return False
+    found = pearsonr(x, y, alternative="greater")
+    return bool(found.statistic > LEAST_CORRELATION and found.pvalue < CHANCE)
+
+
+def _are_alike(lives: list[ObservedLife]) -> bool:
+    """As where tools are taken out at about the same wear."""
+    wear = np.concatenate([life.wear_um for life in lives])
+    return bool(np.nanmean(np.abs(wear - np.nanmedian(wear))) < ALIKE * np.nanmean(wear))
 
 
 def _without(fold: list[int], lives: list[ObservedLife]) -> list[ObservedLife]:

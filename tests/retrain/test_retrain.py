@@ -1,5 +1,6 @@
 """The whole loop: from a history to a bundle in service."""
 
+import itertools
 import json
 import re
 import subprocess
@@ -11,7 +12,9 @@ import pytest
 import rig
 from edgewear.bundle import load_bundle
 from edgewear.dataset import load_dataset
-from edgewear.dataset.observing import available, observe_for
+from edgewear.dataset.observing import available, observe, observe_for
+from edgewear.estimator.course import amplified
+from edgewear.estimator.load.levels import values_of
 from edgewear.predict import follow
 from edgewear.sensing.values import needed_columns
 from edgewear_retrain import contest
@@ -145,11 +148,41 @@ def test_shuffled_measurements_promote_nothing(tmp_path, measure_every, words):
     assert ruling.model is None and words in ruling.reason and not list(tmp_path.glob("models/*.bundle"))
 
 
-def test_a_shuffle_that_beats_counting_by_luck_promotes_nothing(tmp_path):
-    labels = np.random.default_rng(5).permutation([made_up_life(seed)[-1][1] for seed in range(6)])
-    gather(tmp_path, range(6), 99, labels=iter(labels.tolist()))
+def test_measurements_of_the_wrong_tools_promote_nothing_even_if_counting_is_beaten(tmp_path, monkeypatch):
+    monkeypatch.setattr(contest, "MARGIN", 100)
+    by_wear = sorted(range(6), key=lambda seed: made_up_life(seed)[-1][1])
+    gather(tmp_path, by_wear, 99, labels=itertools.cycle([120, 240]))
     [ruling] = retrain([tmp_path])
-    assert ruling.error < ruling.rival_error and ruling.outcome == "loser" and "chance" in ruling.reason
+    assert ruling.outcome == "loser" and "chance" in ruling.reason and "mid-life" in ruling.reason
+
+
+def test_tools_that_all_come_out_at_the_same_wear_give_a_model(tmp_path):
+    gather(tmp_path, range(6), 99, labels=itertools.repeat(170), until_um=170)
+    [ruling] = retrain([tmp_path])
+    assert ruling.outcome == "promoted" and error(gather(tmp_path, [9], 0)[0], 9) < 30
+
+
+def play_real(state, dataset, lives, measure_every, gain=1.0):
+    """Returns each life's estimates. A life ends with its last label."""
+    sensing, said = available(dataset), []
+    with shop(state) as floor:
+        for life in observe(dataset.only([life.tool for life in lives]), sensing):
+            known = np.flatnonzero(np.isfinite(life.wear_um))
+            floor.tell("tool_replaced")
+            said.append([])
+            for index, cut in enumerate(life.cuts[: known[-1] + 1]):
+                values = values_of(sensing, amplified(sensing, cut.observation, gain))
+                said[-1].append(floor.cut(values, start={"conditions": cut.conditions}))
+                if index in known[::-measure_every]:
+                    floor.tell("wear_measured", wear_um=life.wear_um[index].item(), confirm=True)
+        floor.tell("tool_replaced")
+    return said
+
+
+def test_real_tools_that_are_measured_only_as_they_come_out_give_a_model(real_data, tmp_path):
+    dataset = load_dataset(real_data / "nasa-milling")
+    play_real(tmp_path, dataset, dataset.lives, measure_every=99)
+    assert retrain([tmp_path])[0].outcome == "promoted"
 
 
 @pytest.mark.parametrize("every", [5, 99])
