@@ -58,6 +58,9 @@ class Mark(msgspec.Struct):
     reasons: tuple[str, ...] = ()
     since: float = 0.0
     reached: float | None = None  # when the stream was first seen to have passed it
+    earliest: tuple[int, int] | None = None  # the run and sample where it may belong, if it was overtaken
+    in_order: bool = False  # though not by any pass
+    lone: bool = False  # an end that no start came before
 
 
 class Reply(msgspec.Struct, omit_defaults=True):

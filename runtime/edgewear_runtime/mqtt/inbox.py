@@ -10,10 +10,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from edgewear_runtime.mqtt.receipts import Receipt
+
 MESSAGE_OVERHEAD = 1000  # bytes of Python objects around a payload, at worst
 TURN_BYTES, TURN_MESSAGES = 1 << 20, 128
 BATCH_S = 0.02  # how long frames may gather while no pass waits for them; a wake-up for each costs more
 MOST_EVENTS = 5000
+SMALL_BYTES = 2000
 BRIM = 1.25  # of a full inbox: the room kept for machines that hold less than their share
 ALONE_S = 5.0  # well under the keepalive
 
@@ -32,8 +35,10 @@ class Message:
     arrived: float  # time.monotonic()
     retained: bool = False
     done: Callable[[], None] | None = None  # to call once its effects are stored; None for QoS 0
-    after_loss: bool = False  # earlier messages of this machine were dropped
     again: bool = False  # the broker says that it may have sent this before
+    receipt: Receipt | None = None  # if it came through the broker's queue
+    after: int = 0  # the link's `in_order` when it came
+    after_loss: bool = False  # earlier messages of this machine were dropped
 
 
 class Inbox:
@@ -83,8 +88,10 @@ class Inbox:
         """When the inbox is full, only the machines that hold more than their share of it lose frames."""
         machine, kind, _, _ = message.route
         alone = message.arrived > self.alone_since + ALONE_S  # then slowing the broker down harms nobody
+        large = len(message.payload) > SMALL_BYTES
         while self.size > self.most_bytes * (1 if alone else BRIM) and (alone or message.done):
-            if time.monotonic() > message.arrived + ALONE_S:
+            # The broker may have thousands more to send. Large ones wait, even if it then hangs up.
+            if time.monotonic() > message.arrived + ALONE_S and not (message.receipt and large):
                 break
             time.sleep(0.002)
         greedy = self.size > self.most_bytes and self.sizes[machine] * len(self.queues) >= self.most_bytes

@@ -1,31 +1,28 @@
-"""The MQTT connection: a persistent session whose events are acknowledged only once they are stored."""
+"""The MQTT connection: a persistent session whose events are acknowledged only once they are stored.
+
+It speaks MQTT 5 where it can, and asks for a window so wide that no event has to wait while frames go past.
+"""
 
 import logging
 import threading
 import time
-from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
-from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.client import Client, MQTTMessage, MQTTv5, MQTTv311
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
 
 from edgewear_runtime.mqtt.broker import KEEPALIVE_S, Backoff, Broker, Subscriber, batches
 from edgewear_runtime.mqtt.publisher import Publisher, Sender
+from edgewear_runtime.mqtt.receipts import MOST_IN_FLIGHT, Receipt, Receipts
 from edgewear_runtime.mqtt.receiver import Receiver
 
 RETRY_S = 5.0  # for subscriptions that the broker refused
+NEVER = 0xFFFF_FFFF  # as the seconds after which a session expires
+NOT_UNDERSTOOD = range(0x80, 0x85)  # reasons to refuse a connection that MQTT 3.1.1 may get round
+USUAL_WINDOW = 20  # no broker is taken to send fewer at once than this, or than it says it can receive
 log = logging.getLogger("edgewear")
-
-
-@dataclass(slots=True)
-class Receipt:
-    mid: int
-    qos: int
-    stored: bool = False
-
-    def sign(self) -> None:
-        self.stored = True
 
 
 class Link:
@@ -45,17 +42,19 @@ class Link:
         self.connections = 0
         self.sessions_lost = 0  # connections at which the broker had kept no events for us
         self.trouble: str | None = "not yet connected"
-        self.receipts: deque[Receipt] = deque()
+        self.in_order = 1  # counts the QoS 1 messages that nothing can have overtaken
+        self.spoke_5 = self.answered = False  # on any connection; to this attempt
         self.thread: threading.Thread | None = None
-        self.client = client = broker.client(client_id, Receiver, clean_session=False, manual_ack=True)
+        self.client = client = cast(Receiver, broker.client(client_id, Receiver, clean_session=False))
+        self.version = MQTTv5  # for the next attempt
+        self.receipts = Receipts(client.send, USUAL_WINDOW)
         self.subscriber, self.retry_at, self.pace = Subscriber(client, self._subscribed), 0.0, Backoff()
         self.sender = Sender(client, on_change)
         self.publisher: Publisher | None = None  # for those whose messages must not be swallowed
         self.trusted = True  # whether an acknowledgement on this connection is to be believed
         client.on_pre_connect, client.on_connect = self._connecting, self._connected
         client.on_connect_fail = lambda *_: self._lost("cannot be reached, or its certificate is not trusted")
-        client.on_disconnect = lambda *_: self._lost(None if self.trouble else "closed the connection")
-        client.on_message = self._received
+        client.on_disconnect, client.on_message = self._disconnected, self._received
 
     @property
     def alive(self) -> bool:
@@ -67,13 +66,16 @@ class Link:
         self.client.message_callback_add(topic, lambda _, __, heard: hear(heard))
 
     def start(self) -> None:
-        self.client.connect_async(*self.broker.address(), KEEPALIVE_S)
+        wanted = Properties(PacketTypes.CONNECT)
+        wanted.ReceiveMaximum, wanted.SessionExpiryInterval = MOST_IN_FLIGHT, NEVER
+        self.client.connect_async(*self.broker.address(), KEEPALIVE_S, clean_start=False, properties=wanted)
         self.client.loop_start()
 
     def stop(self) -> None:
         self.trouble = "stopped"
         if self.publisher:
             self.publisher.close()
+        self.receipts.acknowledge(last=True)
         self.client.disconnect()
         if self.ready and self.thread:  # never waits on a connection attempt, or on a broker that hangs
             self.thread.join(2)
@@ -90,20 +92,29 @@ class Link:
         return self.sender if self.trusted else None
 
     def acknowledge(self) -> None:
-        """In the order of arrival, as MQTT demands."""
-        receipts = self.receipts
-        while receipts and receipts[0].stored and receipts is self.receipts:
-            receipt = receipts.popleft()
-            self.client.ack(receipt.mid, receipt.qos)
+        self.receipts.acknowledge()
+        if time.monotonic() > self.receipts.give_up_at:  # it has dropped something that it owes
+            self.receipts.close()
+            self.client.hang_up()
 
     def _connecting(self, *_: Any) -> None:
-        self.thread = threading.current_thread()
+        self.thread, self.answered = threading.current_thread(), False
+        self.client.speak(self.version)
         self.pace.attempt()
 
     def _connected(self, client: Client, _: Any, flags: Any, reason: Any, properties: Any) -> None:
+        if reason.value in NOT_UNDERSTOOD and client.protocol == MQTTv5:
+            self.spoke_5 = False
+            return
+        self.answered = True
         if reason.is_failure:
             self._lost(f"refused the connection: {reason}")
             return
+        self.spoke_5 = client.protocol == MQTTv5
+        self.sender.heed(properties)
+        least_window = min(getattr(properties, "ReceiveMaximum", 1), USUAL_WINDOW)
+        self.receipts = receipts = Receipts(self.client.send, least_window, self.receipts.skipped)
+        self.client.on_ping, self.client.on_pong = receipts.ping, receipts.answered
         self.sessions_lost += not flags.session_present
         for batch in batches(self.obsolete):
             client.unsubscribe(batch)
@@ -116,16 +127,24 @@ class Link:
             self.ready, self.trouble, self.retry_at = True, None, time.monotonic() + RETRY_S
         self.on_change()
 
+    def _disconnected(self, client: Client, *_: Any) -> None:
+        """A broker that knows no MQTT 5 says so, or just hangs up."""
+        refuses_5 = client.protocol == MQTTv5 and not (self.answered or self.spoke_5)
+        self.version = MQTTv311 if refuses_5 else MQTTv5
+        why = "dropped events, which it will send again" if self.receipts.skipped else "closed the connection"
+        self._lost(None if self.trouble else why)
+
     def _lost(self, trouble: str | None) -> None:
         if trouble and trouble != self.trouble:
             log.warning("the broker at %s %s", self.broker.url, trouble)
         self.client.reconnect_delay_set(max(self.pace.left_s(), 0.1))  # type: ignore[arg-type]
-        # Message ids mean nothing on the next connection; the broker sends those events again.
-        self.ready, self.trouble, self.receipts = False, trouble or self.trouble, deque()
+        self.receipts.close()
+        self.ready, self.trouble = False, trouble or self.trouble
         self.on_change()
 
     def _received(self, client: Client, _: Any, message: MQTTMessage) -> None:
-        receipt = None
-        if message.qos:
-            self.receipts.append(receipt := Receipt(message.mid, message.qos))
-        self.on_message(message, receipt)
+        if not message.qos:
+            self.on_message(message, None)
+        elif receipt := self.receipts.take(message.mid, message.dup):
+            self.in_order += not receipt.held
+            self.on_message(message, receipt)

@@ -1,7 +1,7 @@
 """A second connection, in MQTT 5, on which the broker says whether it took each message.
 
-Under MQTT 3.1.1 a broker acknowledges what its access list throws away. Frames still come by 3.1.1, which
-every broker speaks and which costs less to read.
+Under MQTT 3.1.1 a broker acknowledges what its access list throws away. And on the link its answers would
+wait behind frames, or be dropped with them.
 """
 
 import time
@@ -25,6 +25,10 @@ class Sender:
         self.answers: deque[tuple[int, str | None]] = deque()
         client.max_inflight_messages_set(0)  # the outbox keeps to the window
         client.on_publish = self._published
+
+    def heed(self, properties: Any) -> None:
+        """What the broker said on accepting the connection."""
+        self.window = min(IN_FLIGHT, getattr(properties, "ReceiveMaximum", IN_FLIGHT))
 
     def _published(self, client: Client, _: Any, mid: int, reason: Any, properties: Any) -> None:
         self.answers.append((mid, str(reason) if reason.is_failure else None))
@@ -59,7 +63,7 @@ class Publisher:
 
     def _connected(self, client: Client, _: Any, flags: Any, reason: Any, properties: Any) -> None:
         if (sender := self.sender) and client is sender.client and not reason.is_failure:
-            sender.window = min(IN_FLIGHT, getattr(properties, "ReceiveMaximum", IN_FLIGHT))
+            sender.heed(properties)
             self.accepted, self.pace.failures = True, 0
             self.on_change()
         else:

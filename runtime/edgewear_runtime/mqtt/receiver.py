@@ -1,27 +1,29 @@
-"""A paho client with a short cut for frames.
+"""A paho client with a short cut for messages, and whose owner does the acknowledging.
 
 paho reads a packet's header byte by byte, copies its payload three times, and returns to `select` after each.
-Here one read takes all that the socket holds. A plain message, at QoS 0 and not retained, needs no answer and
-changes no session, so it is handed over at once. Every other packet goes through paho, in its turn.
+Here one read takes all that the socket holds. A plain message, at QoS 0 or 1 and not retained, is handed over
+at once, and so is the answer to a ping. Every other packet goes through paho, in its turn.
 """
 
 import math
+import socket
 import ssl
 import time
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from paho.mqtt.client import Client, topic_matches_sub
-from paho.mqtt.enums import MQTTErrorCode
+from paho.mqtt.client import PINGREQ, Client, MQTTv5, topic_matches_sub
+from paho.mqtt.enums import MQTTErrorCode, MQTTProtocolVersion
 
 BUFFER_BYTES = 1 << 19  # a packet of more than half of this is left to paho
-PAUSE_S = (
-    0.001  # lets frames gather when they come thick and fast: waking for each costs more than reading it
-)
+PAUSE_S = 0.001  # lets frames gather when they come fast: waking for each costs more than reading it
 ANSWER_S = 0.01  # but not this soon after an event, whose estimate is to go out at once
 MOST_TOPIC_BYTES = 1024  # longer topics are left to paho, and not remembered
-PLAIN_PUBLISH = 0x30  # the first byte of such a packet, in MQTT 3.1.1
+PLAIN = {0x30: (0, False), 0x32: (1, False), 0x3A: (1, True)}  # by a packet's first byte: QoS and `dup`
+PINGRESP = 0xD0
 
 
 @dataclass(slots=True)
@@ -31,20 +33,37 @@ class Plain:
     topic: str
     payload: bytes
     timestamp: float
-    qos: int = 0
+    qos: int
+    dup: bool
+    mid: int
     retain: bool = False
-    dup: bool = False
 
 
 class Receiver(Client):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
+        self.manual_ack_set(True)
+        self.on_ping: Callable[[], None] = lambda: None  # it is to `send` one, to keep the connection alive
+        self.on_pong: Callable[[], None] = lambda: None
         self.filters: list[str] = []  # with callbacks of their own
         self.plain_topic = lru_cache(4096)(self._plain_topic)
         self.buffer, self.start, self.end = memoryview(bytearray(BUFFER_BYTES)), 0, 0
         self.owed: float = 0  # bytes of a packet that paho has yet to read
         self.connection: object = None
-        self.read_at = self.paho_at = 0.0
+        self.read_at = self.event_at = 0.0
+
+    def speak(self, version: MQTTProtocolVersion) -> None:
+        """From the next connection on."""
+        self._protocol = version
+
+    def send(self, packets: bytes) -> None:
+        self._packet_queue(PINGREQ, packets, 0, 0)
+
+    def hang_up(self) -> None:
+        """From any thread. paho finds the connection lost, and makes another."""
+        if isinstance(connection := self.socket(), socket.socket):
+            with suppress(OSError):
+                socket.socket.shutdown(connection, socket.SHUT_RDWR)  # under any TLS, which is being read
 
     def message_callback_add(self, sub: str, callback: Any) -> None:
         super().message_callback_add(sub, callback)
@@ -70,36 +89,45 @@ class Receiver(Client):
             return super().loop_read()
         self.end += count
         code, now = self._hand_over(), time.monotonic()
-        crowded, self.read_at = now < self.read_at + 3 * PAUSE_S, now
-        if crowded and count < BUFFER_BYTES // 8 and self.start == self.end and now > self.paho_at + ANSWER_S:
+        crowded, self.read_at = self.event_at + ANSWER_S < now < self.read_at + 3 * PAUSE_S, now
+        if crowded and count < BUFFER_BYTES // 8 and self.start == self.end:
             time.sleep(PAUSE_S)
         return code
 
     def _hand_over(self) -> MQTTErrorCode:
         now = time.monotonic()
         hear: Any = self.on_message
-        while bounds := _packet(self.buffer, self.start, self.end):
+        while bounds := _counted(self.buffer, self.start + 1, self.end):
             body, stop = bounds
             if stop > self.end and stop - self.start <= BUFFER_BYTES // 2:
                 break
             if stop <= self.end and (message := self._plain(body, stop, now)):
                 self.start = stop
                 hear(self, None, message)
-                continue
-            self.owed, self.paho_at = stop - self.start, now
-            if (code := super().loop_read()) or self.owed or self.socket() is not self.connection:
-                return code
+            elif stop == body and self.buffer[self.start] == PINGRESP:
+                self.start, self._ping_t = stop, 0
+                self.on_pong()
+            else:
+                self.owed, self.event_at = stop - self.start, now
+                if (code := super().loop_read()) or self.owed or self.socket() is not self.connection:
+                    return code
         return MQTTErrorCode.MQTT_ERR_SUCCESS
 
     def _plain(self, body: int, stop: int, now: float) -> Plain | None:
-        buffer = self.buffer
-        if buffer[self.start] != PLAIN_PUBLISH or stop <= body + 2:
+        buffer, mid = self.buffer, 0
+        if not (kind := PLAIN.get(buffer[self.start])) or stop <= body + 2:
             return None
-        payload = body + 2 + (buffer[body] << 8 | buffer[body + 1])
-        topic = payload <= min(stop, body + MOST_TOPIC_BYTES) and self.plain_topic(
-            bytes(buffer[body + 2 : payload])
-        )
-        return Plain(topic, bytes(buffer[payload:stop]), now) if topic else None
+        qos, dup = kind
+        named = body + 2 + (buffer[body] << 8 | buffer[body + 1])
+        payload = named + 2 * qos
+        if self._protocol == MQTTv5:  # its properties are of no use here
+            payload = (_counted(buffer, payload, stop) or (0, stop + 1))[1]
+        if payload > stop or named > body + MOST_TOPIC_BYTES:
+            return None
+        if qos:
+            mid, self.event_at = buffer[named] << 8 | buffer[named + 1], now
+        topic = self.plain_topic(bytes(buffer[body + 2 : named]))
+        return Plain(topic, bytes(buffer[payload:stop]), now, qos, dup, mid) if topic else None
 
     def _plain_topic(self, name: bytes) -> str | None:
         topic = name.decode(errors="replace")
@@ -108,6 +136,11 @@ class Receiver(Client):
             if "\ufffd" in topic or any(topic_matches_sub(each, topic) for each in self.filters)
             else topic
         )
+
+    def _send_pingreq(self) -> MQTTErrorCode:
+        self._ping_t = time.monotonic()
+        self.on_ping()
+        return MQTTErrorCode.MQTT_ERR_SUCCESS
 
     def _sock_recv(self, bufsize: int) -> bytes:
         """All of paho's reads come through here."""
@@ -123,11 +156,13 @@ class Receiver(Client):
         return data
 
 
-def _packet(buffer: memoryview, start: int, end: int) -> tuple[int, int] | None:
-    """Where the next packet's body starts and stops, once its length has been read."""
-    length = 0
-    for index in range(min(4, end - start - 1)):
-        length |= ((byte := buffer[start + 1 + index]) & 127) << 7 * index
-        if byte < 128 or index == 3:
-            return start + index + 2, start + index + 2 + length
+def _counted(buffer: memoryview, start: int, end: int) -> tuple[int, int] | None:
+    """Where the bytes that a length at `start` counts begin and stop, if all of that length is there."""
+    length = shift = 0
+    while start < end:
+        byte, start = buffer[start], start + 1
+        length |= (byte & 127) << shift
+        if byte < 128 or shift == 21:
+            return start, start + length
+        shift += 7
     return None

@@ -10,10 +10,10 @@ from edgewear_runtime.events import ABOUT_A_LIFE, ABOUT_A_PASS, Event, Mark
 from edgewear_runtime.frames import Frame
 from edgewear_runtime.passes.detector import Detector
 from edgewear_runtime.passes.door import PAST, Door
-from edgewear_runtime.passes.steps import FOREVER, FoundPass, Need, OpenPass, ToolEvent
+from edgewear_runtime.passes.steps import FOREVER, FoundPass, Need, OpenPass, Position, ToolEvent
 from edgewear_runtime.passes.stream import Stream
 from edgewear_runtime.passes.take import SLACK, Take
-from edgewear_runtime.passes.timeline import Progress, Timeline
+from edgewear_runtime.passes.timeline import WITHIN_A_PASS, Progress, Timeline
 
 MOST_WAITING = 10_000
 UNSEEN_BYTES = 1 << 18  # of frames that may gather between calls of `ready`, each of which has its cost
@@ -26,7 +26,7 @@ class Assembler:
     ) -> None:
         self.state, self.need, self.how, self.limits = state, need, how, limits
         self.door = Door(state, limits, self._doubt_unfinished, now)
-        self.timeline = Timeline(state.waiting, self.door)
+        self.timeline = Timeline(state, self.door)
         self.detector = Detector(how, lambda: need(state.program.tool), state.newest, state.open is not None)
         self.steps: list[Step] = []
         self.take: Take | None = None  # of the open pass, or else of the one that is foreseen
@@ -42,6 +42,10 @@ class Assembler:
     @property
     def stream(self) -> Stream:
         return self.door.stream
+
+    @property
+    def position(self) -> Position:
+        return self.state.restarts, self.door.stream.newest
 
     @property
     def has_news(self) -> bool:
@@ -72,10 +76,18 @@ class Assembler:
             self._unseen(math.inf if gap == 1 and not self.listening else gap, frame)
         self.listening = self.events_kept = True
 
-    def add_event(self, event: Event, now: float) -> None:
+    def add_event(
+        self, event: Event, now: float, earliest: Position | None = None, in_order: bool = False
+    ) -> None:
+        """One that may have been overtaken since `earliest` can still be `in_order` with the passes."""
         if len(self.state.held) + len(self.state.waiting) >= MOST_WAITING:
             raise Refusal("too_many_events", f"{MOST_WAITING} events are already waiting for their samples")
-        self.state.held.append(Mark(event, event.sample or 0, since=now))
+        if earliest == self.position:
+            earliest = None
+        if self.state.held and self.detector.finds_passes:  # it is overtaken while it waits at the door
+            earliest = earliest or self.position
+        mark = Mark(event, event.sample or 0, since=now, earliest=earliest, in_order=in_order)
+        self.state.held.append(mark)
         self.changed = True
         self._admit(now)
 
@@ -196,13 +208,15 @@ class Assembler:
 
     def _apply(self, mark: Mark, now: float) -> None:
         state, event, current, self.changed = self.state, mark.event, self.state.open, True
+        if mark.earliest:
+            self._doubt_overtaken(mark, mark.earliest)
         if event.type == "pass_start":
             self._start(mark, now)
         elif event.type == "pass_end":
             if current and mark.sample >= current.sample:
                 self._close(current, mark)
             elif mark.sample > state.cut_until and not mark.found:
-                self.steps.append(Refusal("unpaired_event", f"pass_end {event.id!r} has no pass_start"))
+                self._unpaired(mark)
         elif event.type == "pass":
             self._whole(mark)
         elif event.type in ABOUT_A_LIFE:
@@ -217,6 +231,31 @@ class Assembler:
         elif current and mark.sample != PAST:
             current.hold(event.type == "feed_hold", mark.sample)
         self._protect()
+
+    def _doubt_overtaken(self, mark: Mark, earliest: Position) -> None:
+        """What an event that came late has spoilt. The ledger sees to the tool that it speaks of."""
+        state, event = self.state, mark.event
+        if state.open and event.type in WITHIN_A_PASS and event.type != "pass_start":
+            state.open.reasons += self._lateness(mark)
+        place = earliest if event.sample is None else (state.restarts, event.sample)
+        unnamed = event.type == "tool_replaced" and not event.tool and event.sample is None
+        picks_a_tool = event.type == "tool_selected" or (unnamed and state.program.selected)
+        if picks_a_tool and not mark.in_order and place < (state.restarts, state.cut_until):
+            state.unseen.count += 1  # passes, or this replacement, may have gone to the wrong tool
+
+    def _lateness(self, mark: Mark) -> tuple[str, ...]:
+        """A reason, if it names no sample and more than a frame may have overtaken it."""
+        frame_ago = self.state.restarts, mark.sample - self.stream.longest
+        late = mark.event.sample is None and mark.earliest and mark.earliest < frame_ago
+        return ("late_event",) if late else ()
+
+    def _unpaired(self, end: Mark) -> None:
+        """Unless it only says the last end again, a pass was cut and not counted."""
+        state, stream = self.state, self.stream
+        self.steps.append(Refusal("unpaired_event", f"pass_end {end.event.id!r} has no pass_start"))
+        if end.lone and end.sample - (state.cut_until or stream.whole_from or 0) > state.unseen.shortest / 2:
+            state.unseen.count += 1
+            state.cut_until = max(min(end.sample, stream.newest), state.cut_until)
 
     def _whole(self, mark: Mark) -> None:
         """A pass that the gateway has summed up itself."""
@@ -237,8 +276,8 @@ class Assembler:
             self._abandon("pass_interrupted")
         program.reach(mark.sample, self.how.cycle_tool)
         program.mentioned = event.tool or program.mentioned
-        tool = event.tool or program.tool
-        begun = OpenPass(event, tool, mark.sample, mark.sample - mark.margin, mark.reasons)
+        tool, reasons = event.tool or program.tool, mark.reasons + self._lateness(mark)
+        begun = OpenPass(event, tool, mark.sample, mark.sample - mark.margin, reasons)
         if late:
             self._emit(begun, mark.reasons if worst(mark.reasons) == "bad" else ("late_event",))
         else:
@@ -285,7 +324,8 @@ class Assembler:
         # One whose time ran out applies now, not at a sample that may never come.
         sample = min(mark.sample, max(self.stream.newest, state.last_start + 1))
         outages = state.unseen.count - (sample < state.unseen.until)
-        self.steps.append(ToolEvent(tool, (state.restarts, sample), event, outages, self.blind))
+        earliest = mark.earliest if event.sample is None else None
+        self.steps.append(ToolEvent(tool, (state.restarts, sample), event, outages, self.blind, earliest))
 
     def _keep_within_limits(self, now: float) -> None:
         state, stream, limits = self.state, self.door.stream, self.limits

@@ -107,6 +107,7 @@ class Door:
                 owed, counts = state.end_owed, starts or (state.begun and not state.end_owed)
                 if counts and (verdict == "present" or state.reaches):
                     state.told = max(state.told, (event.sample or 0) + starts)
+                mark.lone = not (starts or state.begun)
                 state.begun, state.end_owed = starts, starts and verdict in ("past", "turned_back")
                 if owed and not starts:
                     continue

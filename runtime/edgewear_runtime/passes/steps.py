@@ -14,6 +14,7 @@ from edgewear_runtime.passes.stream import Span
 from edgewear_runtime.passes.tally import Sink
 
 Position = tuple[int, int]  # how often the counter has restarted, and the sample on it
+EVER: Position = (-1, 0)  # before any other
 FOREVER = 1 << 63
 MOST_HOLDS = 100  # in one pass
 
@@ -72,6 +73,7 @@ class ToolEvent:
     event: Event
     outages: int = 0  # as in FoundPass
     blind: bool = False  # told after a time away, before any sample: perhaps within an outage
+    earliest: Position | None = None  # it was overtaken, and may belong before the passes from here on
 
 
 class OpenPass(msgspec.Struct):

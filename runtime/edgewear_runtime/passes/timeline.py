@@ -14,6 +14,8 @@ from edgewear_runtime.passes.outages import Outages
 from edgewear_runtime.passes.program import Program
 from edgewear_runtime.passes.steps import OpenPass
 
+WITHIN_A_PASS = (*ABOUT_A_PASS, "feed_hold", "feed_resume")
+
 
 class Progress(Runs):
     """What outlives a restart of the service. Samples do not."""
@@ -25,6 +27,7 @@ class Progress(Runs):
     values: dict[str, str | bool] = field(default_factory=dict)  # the last heard, so that a repeat is no edge
     program: Program = field(default_factory=Program)
     unseen: Outages = field(default_factory=Outages)
+    unacknowledged: list[int] = field(default_factory=list)  # checksums of tags that may come again
 
     @property
     def pending(self) -> bool:
@@ -33,17 +36,28 @@ class Progress(Runs):
 
 
 class Timeline:
-    def __init__(self, waiting: list[Mark], door: Door) -> None:
-        self.waiting, self.door, self.limits = waiting, door, door.limits
+    def __init__(self, state: Progress, door: Door) -> None:
+        self.state, self.waiting, self.door, self.limits = state, state.waiting, door, door.limits
 
     def add(self, mark: Mark) -> None:
         ends = mark.event.type == "pass_end"
         if mark.event.sample is None and not mark.found and mark.sample != PAST:
-            # What is said of a tool does not overtake a pass that has ended, and only waits for its samples.
-            last = (each.sample for each in self.waiting if each.event.type == "pass_end")
-            mark.sample = max([self.door.stream.newest, *(() if mark.event.type in ABOUT_A_PASS else last)])
+            self._place(mark)
         insert = insort_left if ends and mark.event.sample is not None else insort
         insert(self.waiting, mark, key=lambda each: each.sample)
+
+    def _place(self, mark: Mark) -> None:
+        """For an event that names no sample."""
+        state, kind = self.state, mark.event.type
+        if mark.earliest and mark.in_order and kind not in WITHIN_A_PASS:  # just after the event before it
+            run, sample = mark.earliest
+            earlier = [each.sample for each in (*self.waiting, *state.program.ahead)]
+            earlier += [sample if run == state.restarts else 0, state.cut_until, state.last_start + 1]
+            mark.sample, mark.earliest = max(earlier), None
+        else:
+            # What is said of a tool does not overtake a pass that has ended, and only waits for its samples.
+            last = (each.sample for each in self.waiting if each.event.type == "pass_end")
+            mark.sample = max([self.door.stream.newest, *(() if kind in ABOUT_A_PASS else last)])
 
     def due(self, current: OpenPass | None, settled: int, now: float) -> bool:
         """Whether the first event's turn has come. No event will be found in the samples before `settled`."""

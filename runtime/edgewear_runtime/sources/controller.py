@@ -13,7 +13,7 @@ from edgewear_runtime.passes.steps import FoundPass
 from edgewear_runtime.passes.uses import STATE, Uses
 from edgewear_runtime.sources import mapper, tags
 
-RECENT = 32  # messages: more than a broker has in flight, and so may send again
+RECENT = 32  # messages, which a gateway may send again or a broker may have retained
 Row = tuple[int, float, str, Any]  # a sequence number, or 0, the time, or 0, the tag and its value
 
 
@@ -60,9 +60,9 @@ class Controller:
         return topic == self.topic or topic in self.mapper.by_topic
 
     def message(
-        self, topic: str, payload: bytes, arrived: float, again: bool, refused: list[Refusal]
+        self, topic: str, payload: bytes, arrived: float, retained: bool, refused: list[Refusal]
     ) -> Iterator[FoundPass]:
-        """`arrived` is in epoch seconds. `again`: the broker may have sent this one before."""
+        """`arrived` is in epoch seconds. A message that was `retained` may have come before."""
         state = self.state
         if topic in self.mapper.by_topic:
             mapped = self.mapper.read(topic, payload, refused)
@@ -73,7 +73,7 @@ class Controller:
             raise Refusal("malformed_value", f"tags must be an object, not {tags.shape(raw)}")
         times = [tags.time_of(stamp, refused) for stamp, _ in readings]
         checksum = zlib.crc32(payload, zlib.crc32(topic.encode()))
-        if checksum in state.recent and (again or any(t and t < (self.uses.time or 0) for t in times)):
+        if checksum in state.recent and (retained or any(t and t < (self.uses.time or 0) for t in times)):
             return
         state.recent.append(checksum)
         del state.recent[:-RECENT]

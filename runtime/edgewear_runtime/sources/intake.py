@@ -20,7 +20,8 @@ from edgewear_runtime.errors import Refusal
 from edgewear_runtime.events import Event, Notice
 from edgewear_runtime.mqtt.broker import Broker
 from edgewear_runtime.mqtt.inbox import Inbox, Message, Route
-from edgewear_runtime.mqtt.link import Link, Receipt
+from edgewear_runtime.mqtt.link import Link
+from edgewear_runtime.mqtt.receipts import Receipt
 from edgewear_runtime.passes.steps import FoundPass, Need, ToolEvent
 from edgewear_runtime.passes.timeline import Progress
 from edgewear_runtime.sources.controller import Batch, Followed
@@ -155,10 +156,11 @@ class Intake:
 
     def _deliver(self, feed: Feed, batches: Mapping[str, Batch]) -> None:
         """On a feed's thread, which waits here so that it never runs ahead of the service."""
-        taken = threading.Semaphore(0)
+        taken, after = threading.Semaphore(0), self.link.in_order if self.link else 0
         for name, batch in batches.items():
             payload = msgspec.msgpack.encode(batch)
-            self.inbox.put(Message(Route(name, "batch", ""), payload, time.monotonic(), done=taken.release))
+            route, now = Route(name, "batch", ""), time.monotonic()
+            self.inbox.put(Message(route, payload, now, done=taken.release, after=after))
         for _ in batches:
             while not (taken.acquire(timeout=BUSY_TICK_S) or feed.stopping.is_set()):
                 continue
@@ -176,9 +178,10 @@ class Intake:
             done = receipt.sign if receipt else None
             routes = self.shared.get(route.pattern) or [route]
             done = _after(len(routes), done) if done and len(routes) > 1 else done
+            arrived, after = message.timestamp, self.link.in_order if self.link else 0
             for each in routes:
                 self.inbox.put(
-                    Message(each, payload, message.timestamp, message.retain, done, again=message.dup)
+                    Message(each, payload, arrived, message.retain, done, message.dup, receipt, after)
                 )
         except (Refusal, UnicodeError) as error:
             self.turned_away[getattr(error, "kind", "bad_name")] += 1
@@ -209,7 +212,7 @@ class Intake:
                 )
             elif kind == "events":
                 event = events.decode(message.payload)
-                self._admit(name, station).add_event(event, bool(done), now)
+                self._admit(name, station).add_event(event, message, now)
             else:
                 self._admit(name, station).notices.append(message)
                 done = None
@@ -240,6 +243,8 @@ class Intake:
         if link and (message.after_loss or station.connection != link.connections):
             station.was_away(station.sessions_lost == link.sessions_lost, message.after_loss)
             station.connection, station.sessions_lost = link.connections, link.sessions_lost
+        if message.after > station.after:
+            station.stand(message.after)
         return station
 
     def _advance(self, name: str, now: float, due_at: float) -> Iterator[Arrival]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import time
+import zlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 
@@ -15,7 +16,7 @@ from edgewear_runtime.mqtt.inbox import Message
 from edgewear_runtime.mqtt.topics import tool_number
 from edgewear_runtime.passes.assembler import Assembler, Step
 from edgewear_runtime.passes.steady import LOAD
-from edgewear_runtime.passes.steps import FoundPass, Need, ToolEvent
+from edgewear_runtime.passes.steps import EVER, FoundPass, Need, ToolEvent
 from edgewear_runtime.passes.timeline import Progress
 from edgewear_runtime.passes.uses import CHANGING, NO_TOOL
 from edgewear_runtime.sources import mapper, tags
@@ -56,6 +57,12 @@ class Station:
         self.fleeting = bool(store.fact("fleeting", name))
         self.connection = self.sessions_lost = 0
         self.unsaved = False  # tags have come since the last save
+        self.after, self.stood_at = 0, self.assembler.position
+        self.unqueued = False  # its last tags or `pass` did not come through the broker's queue
+
+    def stand(self, after: int) -> None:
+        """A QoS 1 message of any machine has come in order, so those that follow it belong here or later."""
+        self.after, self.stood_at = after, self.assembler.position
 
     def was_away(self, session_kept: bool, dropped: bool) -> None:
         """The connection to the broker is a new one, or messages were `dropped` from the inbox."""
@@ -66,7 +73,7 @@ class Station:
         ):
             self.controller.uses.away()
 
-    def add_event(self, event: Event, acknowledged: bool, now: float) -> None:
+    def add_event(self, event: Event, message: Message, now: float) -> None:
         digest = hashlib.blake2b(msgspec.json.encode(event, order="sorted"), digest_size=8).digest()
         if known := self.store.event(self.name, event.id):
             if known[0] != digest:
@@ -74,12 +81,12 @@ class Station:
             raise Refusal("repeated_event", f"event {event.id!r} came before")
         if self.assembler.detector.finds_passes and event.type in (*events.ABOUT_A_PASS, "pass"):
             raise Refusal("unwanted_event", f"passes of this machine come from its {self.settings.passes.by}")
-        self.assembler.add_event(self._respelt(self.gateway.placed(event)), now)
+        self._place(self.gateway.placed(event), message, now)
         self.store.remember_event(self.name, event.id, digest)
         if event.type == "pass":  # such a gateway has nothing to say until its next pass has ended
-            self.heard_at = now + self.longest_pass_s
-        if event.type == "pass_start" and self.fleeting == acknowledged:
-            self.fleeting = not acknowledged
+            self.heard_at, self.unqueued = now + self.longest_pass_s, not message.done
+        if event.type == "pass_start" and self.fleeting == bool(message.done):
+            self.fleeting = not message.done
             self.store.put("fleeting", self.name, b"1" * self.fleeting)
 
     @property
@@ -115,13 +122,16 @@ class Station:
 
     def add_tags(self, message: Message, now: float) -> None:
         topic, refused, state = message.route.pattern, list[Refusal](), self.controller.state
+        if self._came_before(message):
+            return
         if topic in self.switches.mapper.by_topic:
             self.assembler.changed = True
             for event in self.switches.events(topic, message.payload, message.retained, refused):
-                self.assembler.add_event(self._respelt(event), now)
+                self._place(event, message, now)
         if self.controller.hears(topic):
-            arrived, again = time.time() - now + message.arrived, message.again or message.retained
-            self._follow(self.controller.message(topic, message.payload, arrived, again, refused), now)
+            arrived, self.unqueued = time.time() - now + message.arrived, not message.done
+            passes = self.controller.message(topic, message.payload, arrived, message.retained, refused)
+            self._follow(passes, now)
             state.over_mqtt, state.queued = True, bool(message.done)
         self.found += refused
 
@@ -129,6 +139,7 @@ class Station:
         state, refused = self.controller.state, list[Refusal]()
         resumed, unsaved = bool(state.source), self.unsaved or bool(batch.rows) or batch.next != state.next
         self._follow(self.controller.batch(batch, refused), now)
+        self.unqueued = not message.receipt
         self.unsaved = unsaved or self.controller.pressing
         passes = [each for each in self.found if isinstance(each, FoundPass)]
         if batch.backlog and resumed and any(each.tool in self.replaced for each in passes):
@@ -143,6 +154,8 @@ class Station:
     def with_tags(self, assembled: list[Step]) -> Iterator[Step]:
         """The assembler's steps, and those found in tags. Each carries the sum of the outages of both."""
         found, self.found = self.found, []
+        if self.unqueued and any(isinstance(step, FoundPass) for step in (*assembled, *found)):
+            self.stood_at = EVER  # such a pass has no sample to tell it from earlier ones
         for step in assembled:
             if isinstance(step, FoundPass):
                 if not self.switches.review(step):
@@ -167,6 +180,24 @@ class Station:
         if self.unsaved:
             self.store.put("tags", self.name, msgspec.json.encode(self.controller.state))
         self.saved_at, self.unsaved, self.controller.pressing = time.monotonic(), False, False
+
+    def _place(self, event: Event, message: Message, now: float) -> None:
+        held = message.receipt and message.receipt.held
+        # Passes that are announced through the same queue cannot have overtaken it.
+        in_samples = self.assembler.detector.finds_passes or "cutting" in self.settings.values
+        in_order = not (in_samples or self.fleeting or self.unqueued)
+        self.assembler.add_event(self._respelt(event), now, self.stood_at if held else None, in_order)
+
+    def _came_before(self, message: Message) -> bool:
+        """Tags have no id, and often repeat. But a message that the broker sends again keeps its number."""
+        if not (receipt := message.receipt):
+            return False
+        known, checksum = self.assembler.state.unacknowledged, zlib.crc32(message.payload, receipt.mid)
+        if message.again and checksum in known:
+            return True
+        known.append(checksum)
+        del known[: -receipt.in_flight]
+        return False
 
     def _follow(self, passes: Iterable[FoundPass], now: float) -> None:
         said = self.controller.uses.said

@@ -19,7 +19,7 @@ from edgewear.estimator.estimate import Estimate
 from edgewear.sensing import Cut
 from edgewear_runtime.errors import Refusal
 from edgewear_runtime.events import Ending, Event, Notice
-from edgewear_runtime.passes.steps import FoundPass, Position, ToolEvent
+from edgewear_runtime.passes.steps import EVER, FoundPass, Position, ToolEvent
 from edgewear_runtime.tools.count import LEAP, Count
 
 Kind = Literal["pass", "replacement", "measurement", "retirement"]
@@ -34,6 +34,7 @@ class Entry(msgspec.Struct, omit_defaults=True):
     timed: bool = False  # its event named a sample, so a pass announced later can still go before it
     outages: tuple[int, int] = (0, 0)
     blind: bool = False  # it was told after a time away, and the next pass shows whether that was an outage
+    adrift: bool = False  # a replacement that may belong before some of the passes that it follows
     said: int | None = None  # a pass's number, as the machine gave it
     recorded: bool = False  # or a data set, which is not doubted
     head_start: int = 0  # passes that a replacement's new tool cut before any was seen
@@ -78,14 +79,21 @@ class Ledger:
         if isinstance(step, FoundPass):
             return self._pass(self._entry("pass", step, step.start, time))
         event = step.event
+        overtakers = self._overtakers(step.earliest)
         if event.type == "wear_measured":
+            if _passes(overtakers) and event.number is None:
+                raise Refusal(
+                    "ambiguous_measurement",
+                    f"it was held up while tool {self.tool} went on cutting: name `life` and `pass`",
+                )
             return self._measure(self._entry("measurement", step, event, time), event)
         if event.life is not None and event.life < self.count.life:
             raise Refusal("stale_life", f"tool {self.tool} is in life {self.count.life}, not {event.life}")
         if event.type == "undo":
             return self._undo(event)
         if event.type == "tool_replaced":
-            return self._replace(self._entry("replacement", step, event, time), event)
+            new = self._entry("replacement", step, event, time)
+            return self._adrift(new, event, overtakers) if _passes(overtakers) else self._replace(new, event)
         if not self.last or self.count.retired:
             raise Refusal("no_such_tool", f"there is no tool {self.tool} to retire")
         return self._insert(self.last, [], self._entry("retirement", step, event, time))
@@ -130,9 +138,27 @@ class Ledger:
         elif new.timed:
             before, later = self._split(lambda e: _begins_a_life(e) or _precedes(e, new))
             if before and _begins_a_life(before) and before.at >= new.at:
+                new.adrift = before.adrift
                 before, later = self.last, []  # no life can start before the present one did
         new.head_start = max(ago - _passes(later), 0)
         return self._insert(before, later, new)
+
+    def _overtakers(self, earliest: Position | None) -> list[Entry]:
+        """The entries that may belong after an event that was held up, oldest first."""
+        if not earliest:
+            return []
+        unsettled = takewhile(lambda entry: entry.adrift or not _begins_a_life(entry), self.backwards())
+        return list(takewhile(lambda entry: entry.at >= earliest, unsettled))[::-1]
+
+    def _adrift(self, new: Entry, event: Event, later: list[Entry]) -> Revision:
+        """Either tool may have cut those passes, so neither's age is sure from there on."""
+        later = self._overtakers(EVER) if event.passes_ago else later
+        before = next(islice(self.backwards(), len(later), None), None)
+        if not before and later[0].serial:  # they reach back further than can be redone
+            before, *later = later
+        doubted = [replace(e, outages=(WITHIN_OUTAGE, self.losses)) for e in later]
+        new.adrift, new.head_start = True, event.passes_ago or 0
+        return _revised(before, later, [*doubted, *_with_its_wear(new)], new)
 
     def _measure(self, new: Entry, event: Event) -> Revision:
         present, number = self.count.life, event.number
@@ -187,17 +213,18 @@ class Ledger:
 
     def notice(self, event: Event, revision: Revision) -> Notice:
         """How to make this revision again. To be asked before it is stored."""
-        about, passes_ago = revision.about, _passes(revision.old)
+        about = revision.about
+        later = [] if about.adrift else revision.old
         if event.type == "undo":
             target = about.id if about.undone_by else event.target
             return Notice(Event(event.id, "undo", tool=self.tool, target=target), overrules=True)
-        earlier = islice(self.backwards(), len(revision.old), None)
+        earlier = islice(self.backwards(), len(later), None)
         after = next((entry for entry in earlier if entry.cause == "pass"), None)
         return Notice(
             Event(event.id, event.type, tool=self.tool, wear_um=event.wear_um, ended=event.ended),
             overrules=event.life is not None or event.number is not None,
             after=after.id if after else None,
-            passes_ago=passes_ago,
+            passes_ago=_passes(later),
             head_start=about.head_start,
             uncut=not after or after.count.life != about.count.life,
         )
@@ -251,10 +278,14 @@ class Ledger:
     def _insert(self, before: Entry | None, later: list[Entry], new: Entry) -> Revision:
         if later:  # it belongs to the time of its place
             new.outages, new.blind = before.count.outages if before else later[0].outages, False
-        added = [new]
-        if new.cause == "replacement" and new.wear_um is not None and before:  # of the tool that came out
-            added.insert(0, replace(new, cause="measurement", ended=None, head_start=0))
-        return _revised(before, later, [*added, *later], new)
+        return _revised(before, later, [*(_with_its_wear(new) if before else [new]), *later], new)
+
+
+def _with_its_wear(new: Entry) -> list[Entry]:
+    """A replacement may say how worn the tool was that came out."""
+    if new.cause != "replacement" or new.wear_um is None:
+        return [new]
+    return [replace(new, cause="measurement", ended=None, head_start=0, adrift=False), new]
 
 
 def _revised(before: Entry | None, old: list[Entry], entries: list[Entry], about: Entry) -> Revision:
@@ -272,7 +303,8 @@ def _counted(before: Entry | None, entry: Entry) -> Count:
         return count
     count = count.after_outages(entry.outages)
     if entry.cause == "replacement":
-        return count.next_life(known=True, passes=entry.head_start)
+        count = count.next_life(known=True, passes=entry.head_start)
+        return replace(count, in_doubt=True, off=True, unseen=True) if entry.adrift else count
     if entry.cause == "retirement":
         return replace(count, retired=True)
     if count.retired:

@@ -8,6 +8,7 @@ import msgspec
 
 from edgewear.estimator import Implausible
 from edgewear.estimator.estimate import Cause, Estimate
+from edgewear.estimator.quality import worst
 from edgewear.estimator.stored import decode_life
 from edgewear.sensing import Cut
 from edgewear_runtime.errors import Refusal
@@ -129,6 +130,9 @@ class Tool:
             old = decode_life(before.state) if before and not count.passes else None
             state = estimator.new_life(passes=count.passes, after=old)
             estimate = estimator.after_replacement(state)
+            if count.in_doubt:
+                estimate.reasons += ("age_in_doubt",)
+                estimate.quality = worst(estimate.reasons)
         elif entry.cut:
             cut = self.model.readable(entry.cut, entry.sensing_id, self.history.sensing)
             reasons = cut.reasons + ("age_in_doubt",) * (count.in_doubt and count.known)

@@ -53,7 +53,10 @@ def guarded(tmp_path):
 
 
 class Relay:
-    """Notes connections and subscriptions, refuses the filters that hold `shut`, and may know no MQTT 5."""
+    """Notes connections and subscriptions, refuses the filters that hold `shut`, and may know no MQTT 5.
+
+    It then answers a client that speaks that with the bytes of `knows_5`, and hangs up.
+    """
 
     def __init__(self, port, knows_5=True):
         self.port, self.knows_5, self.shut, self.hangs_up = port, knows_5, None, False
@@ -83,11 +86,12 @@ class Relay:
                 body = stream.read(sum((byte & 0x7F) << 7 * place for place, byte in enumerate(head[1:])))
                 if (kind := head[0] >> 4) == CONNECT:
                     self.connects.append((body[6], time.monotonic()))
-                    if body[6] == 5 and not self.knows_5:
-                        source.sendall(b"\x20\x02\x00\x01")
+                    asked["head"] = 3 if body[6] == 5 else 2  # a packet's id, and that it has no properties
+                    if body[6] == 5 and self.knows_5 is not True:
+                        source.sendall(self.knows_5)
                         break
                 elif kind == SUBSCRIBE:
-                    filters, rest = asked.setdefault(body[:2], []), body[2:]
+                    filters, rest = asked.setdefault(body[:2], []), body[asked["head"] :]
                     while rest:
                         size = int.from_bytes(rest[:2], "big")
                         filters.append(rest[2 : 2 + size])
@@ -96,8 +100,10 @@ class Relay:
                     if self.hangs_up:
                         break
                 elif kind == SUBACK and self.shut:
-                    grants = zip(asked[body[:2]], body[2:], strict=True)
-                    body = body[:2] + bytes(0x80 if self.shut in topic else qos for topic, qos in grants)
+                    grants = zip(asked[body[:2]], body[asked["head"] :], strict=True)
+                    body = body[: asked["head"]] + bytes(
+                        0x80 if self.shut in topic else qos for topic, qos in grants
+                    )
                 sink.sendall(head + body)
             sink.shutdown(socket.SHUT_RDWR)
 
@@ -119,7 +125,7 @@ def ails(service, words):
     rig.wait_until(lambda: words in (health.ailment(service.state_dir) or ""))
 
 
-@pytest.mark.parametrize("knows_5", [True, False])
+@pytest.mark.parametrize("knows_5", [True, b"\x20\x02\x00\x01"])
 def test_a_login_that_may_do_nothing_fails_and_keeps_its_estimates(
     guarded, configure, tmp_path, knows_5, monkeypatch
 ):
@@ -177,6 +183,13 @@ def test_a_refused_subscription_shuts_out_only_its_machine(mosquitto, configure,
             relay.shut = None
             rig.wait_until(lambda: not service.status()["problems"])
     assert max(map(len, relay.requests)) == 8
+
+
+def test_a_broker_that_hangs_up_on_mqtt_5_is_called_in_3(mosquitto, configure, listener):
+    with Relay(mosquitto.port, b"").open() as relay, rig.running(Service(configure(url=relay.url))):
+        rig.Mill(listener.client, ()).event("tool_replaced")
+        rig.wait_until(lambda: listener.estimates)
+    assert [version for version, _ in relay.connects[:2]] == [5, 4]
 
 
 def test_a_broker_that_hangs_up_is_not_called_twice_in_a_second(mosquitto, configure):

@@ -5,6 +5,9 @@ from contextlib import ExitStack
 
 import numpy as np
 import pytest
+from paho.mqtt.client import MQTTv5, MQTTv311
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
 
 import rig
 from edgewear_runtime.mqtt.broker import Broker
@@ -18,13 +21,16 @@ def receiver(url, heard):
     client.on_message = lambda _, __, m: heard.append(
         ("plain" if type(m) is Plain else "paho", m.topic, m.payload)
     )
+    client.on_pong = lambda: heard.append("pong")
     client.message_callback_add("own/+", lambda _, __, m: heard.append(("own", m.topic, m.payload)))
     return client
 
 
-def test_through_a_broker(mosquitto):
+@pytest.mark.parametrize("version", [MQTTv311, MQTTv5])
+def test_through_a_broker(mosquitto, version):
     rng, heard, sent, subscribed = np.random.default_rng(0), [], [], []
     client = receiver(mosquitto.url, heard)
+    client.speak(version)
     client.on_connect = lambda *_: client.subscribe("#", 1)
     client.on_subscribe = lambda *_: subscribed.append(True)
     client.connect(*Broker(mosquitto.url).address())
@@ -32,10 +38,14 @@ def test_through_a_broker(mosquitto):
     with ExitStack() as stack:
         stack.callback(client.disconnect)
         rig.wait_until(lambda: subscribed)
-        sender = stack.enter_context(Broker(mosquitto.url).session())
+        sender = Broker(mosquitto.url).client(protocol=MQTTv5)
+        sender.connect(*Broker(mosquitto.url).address())
+        sender.loop_start()
+        stack.callback(sender.disconnect)
         for _ in range(100):
             sent.append((str(rng.choice(["a", "fräse/1", "own/1"])), rng.bytes(rng.choice(SIZES))))
-            sender.publish(*sent[-1], qos=int(rng.random() < 0.2)).wait_for_publish()
+            (properties := Properties(PacketTypes.PUBLISH)).ContentType = "x" * rng.choice([1, 200])
+            sender.publish(*sent[-1], int(len(sent) % 6 == 0), properties=properties).wait_for_publish()
         rig.wait_until(lambda: len(heard) == len(sent))
     assert [each[1:] for each in heard] == sent
     assert {way for way, topic, _ in heard if topic == "own/1"} == {"own"}
@@ -45,8 +55,8 @@ def test_through_a_broker(mosquitto):
 @pytest.mark.parametrize("step", [1, 2, 7, 1000])
 def test_packets_may_be_split_anywhere_and_the_end_is_noticed(step):
     payload, heard, ended = bytes(range(197)), [], []
-    plain, acknowledged = b"\x30\xc8\x01\x00\x01t" + payload, b"\x32\x06\x00\x01q\x00\x09x"
-    data = b"\x20\x02\x00\x00" + plain + b"\xd0\x00" + acknowledged + plain + plain[:50]
+    plain, retained = b"\x30\xc8\x01\x00\x01t" + payload, b"\x33\x06\x00\x01q\x00\x09x"
+    data = b"\x20\x02\x00\x00" + plain + b"\xd0\x00" + retained + plain + plain[:50]
     with socket.create_server(("127.0.0.1", 0)) as server:
         client = receiver(url := f"mqtt://127.0.0.1:{server.getsockname()[1]}", heard)
         client.on_disconnect = lambda *_: ended.append(True)
@@ -57,4 +67,4 @@ def test_packets_may_be_split_anywhere_and_the_end_is_noticed(step):
                 client.loop(1)
             peer.shutdown(socket.SHUT_WR)
             rig.wait_until(lambda: client.loop(0.1) and ended)
-    assert heard == [("plain", "t", payload), ("paho", "q", b"x"), ("plain", "t", payload)]
+    assert heard == [("plain", "t", payload), "pong", ("paho", "q", b"x"), ("plain", "t", payload)]

@@ -50,8 +50,8 @@ class Bench:
             self.wait(1e-4)
         return self
 
-    def event(self, kind, sample=None, **fields):
-        self.assembler.add_event(Event(str(next(self.ids)), kind, sample, **fields), self.now)
+    def event(self, kind, sample=None, earliest=None, **fields):
+        self.assembler.add_event(Event(str(next(self.ids)), kind, sample, **fields), self.now, earliest)
         return self.wait(1e-4)
 
     def marks(self, start, stop, **fields):
@@ -204,6 +204,41 @@ def test_a_missing_end_or_start():
     bench = Bench().event("pass_start", 0).frames(0, 200).cut(200, 400).wait(2)
     bench.frames(400, 600).event("pass_end", 600).wait(12)
     assert bench.seen == ["pass_interrupted", (200, 400)] and bench.order[-1] == "unpaired_event"
+
+
+@pytest.mark.parametrize("sample", [600, None])
+def test_an_end_with_no_start_is_a_pass_that_was_missed(sample):
+    bench = Bench().cut(0, 200).frames(200, 600).event("pass_end", sample).wait(12).cut(600, 800)
+    bench.event("pass_end", 600).wait(12).cut(800, 1000)
+    assert [each.outages for each in bench.passes] == [0, 1, 1]
+
+
+@pytest.mark.parametrize("sample", [300, None])
+def test_an_end_that_is_said_twice_is_no_missed_pass(sample):
+    bench = Bench().cut(0, 300).frames(300, 400).event("pass_end", sample).wait(12)
+    assert bench.cut(400, 700).passes[-1].outages == 0
+
+
+def test_the_end_of_a_pass_that_was_counted_is_no_missed_pass():
+    bench = Bench().event("pass_start", 0).event("tool_replaced", 100).event("pass_end", 500).frames(0, 500)
+    assert bench.wait(12).wait(12).cut(500, 700).seen == ["pass_interrupted", (500, 700)]
+    assert bench.passes[-1].outages == 0
+
+
+def test_a_replacement_settles_the_pass_that_was_joined_half_way():
+    bench = Bench().frames(5000, 5300).event("pass_end", 5300).event("tool_replaced").cut(5300, 5500).wait(12)
+    refused, replaced, found = bench.steps
+    assert refused.kind == "unpaired_event" and replaced.outages == found.outages
+
+
+@pytest.mark.parametrize("late", ["pass_start", "feed_hold", "pass_end"])
+@pytest.mark.parametrize(("frames", "bad"), [(1, False), (2, True)])
+def test_a_bound_with_no_sample_that_frames_overtook_spoils_its_pass(late, frames, bad):
+    bench = Bench().frames(0, 100)
+    for index, kind in enumerate(["pass_start", "feed_hold", "feed_resume", "pass_end"], 1):
+        bench.frames(300 * index - 200, newest := 300 * index + 100)
+        bench.event(kind, earliest=(0, newest - 100 * frames) if kind == late else None)
+    assert bench.order == ["pass"] and ("late_event" in bench.passes[0].reasons) == bad
 
 
 def test_an_end_far_beyond_the_stream_does_not_spoil_later_passes():
@@ -437,6 +472,19 @@ def test_announced_passes_are_missed_only_if_their_events_were(events_kept):
     bench = Bench().cut(0, 200)
     bench.assembler.away(events_kept)
     assert bench.cut(5000, 5200).passes[-1].outages == (not events_kept)
+
+
+@pytest.mark.parametrize(("earliest", "outages"), [(2900, 0), (1000, 1)])
+def test_a_tool_change_that_passes_overtook_is_an_outage(earliest, outages):
+    bench = (
+        drilling().event("tool_selected", tool="B", earliest=(0, earliest)).frames(3000, 4000, extra=HOLES)
+    )
+    assert (bench.passes[-1].tool, bench.passes[-1].outages) == ("B", outages)
+
+
+def test_a_replacement_that_waits_behind_a_late_event_keeps_where_it_came():
+    bench = drilling().event("wear_measured", 900, wear_um=50).event("tool_replaced")
+    assert bench.frames(3000, 6000, extra=HOLES).wait(2).steps[-1].earliest == (0, 3000)
 
 
 def test_a_replacement_within_an_outage_does_not_settle_it():

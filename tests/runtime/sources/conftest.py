@@ -8,6 +8,7 @@ import pytest
 from edgewear_runtime.config import load_config
 from edgewear_runtime.errors import Refusal
 from edgewear_runtime.mqtt.inbox import Message
+from edgewear_runtime.mqtt.receipts import Receipt
 from edgewear_runtime.passes.steps import FoundPass, Need
 from edgewear_runtime.sources.intake import Intake
 from edgewear_runtime.state.store import Store
@@ -46,13 +47,13 @@ class Desk:
     def until(self, condition):
         return wait_until(lambda: self.turn() or condition())
 
-    def send(self, topic, payload, retained=False, again=False):
-        """Without a broker, as a message of QoS 1."""
+    def send(self, topic, payload, retained=False, again=False, mid=1):
+        """Without a broker, as a message of QoS 1, of which none before has been acknowledged."""
         payload = payload.encode() if isinstance(payload, str) else payload
         payload, done = payload if isinstance(payload, bytes) else json.dumps(payload).encode(), []
-        route = self.intake.route(topic)
+        route, receipt = self.intake.route(topic), Receipt(mid, mid, again)
         self.intake.inbox.put(
-            Message(route, payload, time.monotonic(), retained, lambda: done.append(1), again=again)
+            Message(route, payload, time.monotonic(), retained, lambda: done.append(1), again, receipt)
         )
         while not done:
             self.turn()

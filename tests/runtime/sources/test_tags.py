@@ -90,12 +90,13 @@ def test_so_has_one_that_does_so_between_parts(desk):
 
 
 def test_messages_with_no_time_that_the_broker_sends_again_count_once(desk):
-    made, messages = desk(), [{"execution": True, "tool": tool} for tool in (1, 2, 3)]
-    for again in (False, True):
-        for message in messages:
-            made.send(TAGS, message, again=again)
+    """Each says what an earlier one did, and the last ten had not come the first time."""
+    made, messages = desk(), [{"execution": True, "tool": tool} for tool in (1, 2) * 30]
+    for again, count in ((False, 50), (True, 60)):
+        for mid, message in enumerate(messages[:count], 1):
+            made.send(TAGS, message, again=again, mid=mid)
         made.restart()
-    assert [found.tool for found in made.passes] == ["1", "2"]
+    assert [found.tool for found in made.passes] == (["1", "2"] * 30)[:-1]
 
 
 def test_an_event_with_no_tool_means_the_one_in_the_spindle(desk):
