@@ -128,6 +128,8 @@ def test_random_histories_read_alike_in_the_service_a_capture_and_offline(
             if story and chance.random() < 0.5:
                 rig.wait_until(lambda: serving.passes == cut[0])
                 press(serving, kind, name, **fields)
+                if story.count(None) <= fields.get("passes_ago", 0):  # its notice can name no pass to follow
+                    rig.settle(serving)
                 return
             mill.event(kind, id=(event_id := next(IDS)), **fields)
             rig.wait_until(
