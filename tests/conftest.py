@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 import rig
 from edgewear.cli import main
@@ -13,8 +14,12 @@ from edgewear.dataset.simulate import simulate_dataset
 os.environ["EDGEWEAR_CACHE"] = "off"
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ.setdefault("EDGEWEAR_WORKERS", "1")  # pytest already runs a process on each core
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+untimed = {"deadline": None, "suppress_health_check": [HealthCheck.too_slow]}
+settings.register_profile("seeded", derandomize=True, database=None, max_examples=60, **untimed)
 settings.load_profile("seeded")
+# Hypothesis also draws the literals of whatever has been imported, so its examples would depend on which
+# tests a process has run before. It has no setting for that.
+providers._get_local_constants = lambda: providers._local_constants
 
 
 @pytest.fixture(scope="session")
