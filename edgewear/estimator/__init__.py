@@ -99,6 +99,14 @@ class Estimator:
         self.spec.tracker.step(life.track, life.age.cuts, None)
         return self._estimate(life, "pass", list(life.reasons))
 
+    def unaided_um(self, life: LifeState) -> float | None:
+        """The wear that this model would believe, had the tool never been measured."""
+        tracker, track = self.spec.tracker, life.track
+        if self.spec.run_to_failure or life.model != self.model_id:
+            return None
+        track = msgspec.structs.replace(track, measured=None, least=0.0) if track.measured else track
+        return round(tracker.wear(tracker.believe(track).root), 2)
+
     def after_pass(self, life: LifeState, cut: Cut) -> Estimate:
         self._adopt(life)
         tracker, age, track = self.spec.tracker, life.age, life.track

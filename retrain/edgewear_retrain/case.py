@@ -149,9 +149,11 @@ def _in_service(kept: Filed, promoted: dict[int, ByType]) -> str:
 
 
 def _said(lived: Lived, to_failure: bool) -> np.ndarray | None:
-    """None if that cannot be held against the truth."""
-    advice = [step.advice for step in lived.steps if step.cause == "pass"]
-    said = np.array([each.passes_left if to_failure else each.wear_um for each in advice], np.float64)
+    """What it would have said, had it been told no measurement. None if that cannot be held to the truth."""
+    passes = [step for step in lived.steps if step.cause == "pass"]
+    unaided = {step.number: step.unaided_um for step in lived.steps if step.unaided_um is not None}
+    wear_um = [unaided.get(step.number, step.advice.wear_um) for step in passes]
+    said = np.array([step.advice.passes_left for step in passes] if to_failure else wear_um, np.float64)
     known = lived.observed.ended == "worn" if to_failure else np.isfinite(lived.observed.wear_um)
     return said if (np.isfinite(said) & known).any() else None
 

@@ -13,7 +13,6 @@ from edgewear.bundle import Bundle
 from edgewear.dataset.lives import Dataset, Life, Pass
 from edgewear.dataset.observing import ObservedLife
 from edgewear.errors import InputError
-from edgewear.estimator import Estimator
 from edgewear.estimator.load.adviser import Adviser, finished
 from edgewear.estimator.load.levels import values_of
 from edgewear.predict import follow
@@ -41,7 +40,6 @@ UNCALIBRATED = (
 )
 
 Said = dict[int, np.ndarray]  # by life: wear, or passes left, after each pass
-Trials = dict[int, tuple[Estimator, ObservedLife]]
 
 
 @dataclass(frozen=True)
@@ -77,14 +75,14 @@ def _contest(case: Case) -> Result:
         errors = [np.nanmean(np.abs(said[index] - truth[index])) for index in tested]
         return float(np.average(errors, weights=[np.isfinite(truth[index]).sum() ** 0.5 for index in tested]))
 
-    unaided = _follow(trials := _held_out(task, lives, folds))
-    if case.served:  # which was told each measurement as it came
-        own, rivals = error(_follow(trials, 1)), {"the bundle in service": error(case.served)}
+    said = _held_out(task, lives, folds)
+    if case.served:
+        rivals = {"the bundle in service": error(case.served)}
     else:
-        counting = _follow(_held_out(*_task(case, "pass-count"), folds))
-        own, rivals = error(unaided), {"counting passes": error(counting)}
+        rivals = {"counting passes": error(_held_out(*_task(case, "pass-count"), folds))}
         if case.to_failure:
             rivals["the load"] = error(dict(_by_load(case, folds)))
+    own = error(said)
     rival, unit = min(rivals, key=rivals.__getitem__), "passes" if case.to_failure else "um"
     scores = (
         f"On {len(tested)} lives that it had not seen, the new model was off by {own:.1f} {unit}, "
@@ -103,7 +101,7 @@ def _contest(case: Case) -> Result:
     if not own < MARGIN * rivals[rival]:
         return Result(concluding(f"That is no clear gain.{remedy}"))
     # Even from shuffled measurements, a model learns how worn a tool usually gets, and can beat the count.
-    if not (_follows(unaided, truth) or (not case.to_failure and _are_alike(believed[-MOST_TESTED:]))):
+    if not (_follows(said, truth) or (not case.to_failure and _are_alike(believed[-MOST_TESTED:]))):
         doubt = "But it does not tell the more worn tools from the less worn well enough to rule out chance."
         return Result(concluding(doubt + remedy))
 
@@ -113,7 +111,7 @@ def _contest(case: Case) -> Result:
     promise = model.spec.promise
     if uncalibrated := promise.mae_um is None and not case.to_failure:
         # With nothing promised, the scorecard could never call for retraining.
-        promise = msgspec.structs.replace(promise, mae_um=error(unaided))
+        promise = msgspec.structs.replace(promise, mae_um=own)
     spec = msgspec.structs.replace(model.spec, levels=levels, provenance=provenance, promise=promise)
     model = replace(model, spec=spec)
     try:
@@ -192,20 +190,14 @@ def _believed(lives: list[ObservedLife]) -> list[ObservedLife]:
     return list(map(Usual.of(lives).believed, lives))
 
 
-def _held_out(task: Task, lives: list[ObservedLife], folds: list[list[int]]) -> Trials:
-    """Each tested life, with an estimator that never saw it."""
-    trials: Trials = {}
+def _held_out(task: Task, lives: list[ObservedLife], folds: list[list[int]]) -> Said:
+    """What is said of each tested life by a model that never saw it, and is told none of its measurements."""
+    said, key = {}, "passes_left" if task.dataset.run_to_failure else "wear_um"
     for fold in folds:
         model = fit(task, _believed(_without(fold, lives)), promise=False)
-        trials |= {index: (model.estimator(), as_read_by(model, task, lives[index])) for index in fold}
-    return trials
-
-
-def _follow(trials: Trials, measure_every: int | None = None) -> Said:
-    said = {}
-    for index, (estimator, life) in trials.items():
-        key = "passes_left" if estimator.spec.run_to_failure else "wear_um"
-        said[index] = np.array([getattr(e, key) for e in follow(estimator, life, measure_every)], np.float64)
+        for index in fold:
+            estimates = follow(model.estimator(), as_read_by(model, task, lives[index]))
+            said[index] = np.array([getattr(each, key) for each in estimates], np.float64)
     return said
 
 

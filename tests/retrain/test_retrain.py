@@ -185,6 +185,16 @@ def test_real_tools_that_are_measured_only_as_they_come_out_give_a_model(real_da
     assert retrain([tmp_path])[0].outcome == "promoted"
 
 
+def test_a_change_of_gain_shows_on_real_tools_though_every_pass_is_measured(real_data, tmp_path):
+    dataset = load_dataset(real_data / "nasa-milling")
+    play_real(tmp_path, dataset, dataset.lives[::2], measure_every=1)
+    assert retrain([tmp_path])[0].outcome == "promoted"
+    drifted = play_real(tmp_path, dataset, dataset.lives[1::2], measure_every=1, gain=1.8)
+    assert "retrain_needed" in drifted[-1][-1].reasons
+    [ruling] = retrain([tmp_path])
+    assert (ruling.outcome, ruling.rival) == ("promoted", "the bundle in service")
+
+
 @pytest.mark.parametrize("every", [5, 99])
 def test_after_a_lasting_change_of_gain_retraining_clears_the_call_for_it(tmp_path, every):
     gather(tmp_path, range(6), every)

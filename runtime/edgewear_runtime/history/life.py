@@ -47,6 +47,7 @@ class Step(msgspec.Struct, frozen=True, array_like=True):
     cut: Cut | None = None
     sensing_id: str = ""  # how its observation was measured
     simulated: bool = False
+    unaided_um: float | None = None  # of a measurement: what the model would have said with no earlier one
 
 
 encode_step = msgspec.msgpack.Encoder(enc_hook=pack_array).encode

@@ -127,6 +127,7 @@ class History:
                 cut,
                 entry.sensing_id,
                 entry.simulated,
+                entry.unaided_um,
             )
         )
         row = (machine, tool, count.life, entry.serial, rank, step, zlib.crc32(step))

@@ -51,6 +51,7 @@ class Entry(msgspec.Struct, omit_defaults=True):
     sensing_id: str = ""
     per_part: int | None = None
     simulated: bool = False  # as the last pass said of itself
+    unaided_um: float | None = None  # of a measurement: what the model would have said with no earlier one
     state: bytes = b""  # the estimator's
     estimate: Estimate | None = None
 

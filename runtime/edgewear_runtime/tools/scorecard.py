@@ -10,6 +10,8 @@ from edgewear.estimator.spec import Promise
 
 WINDOW = 50  # measurements; older ones are forgotten, so that a long good record cannot hide a drift
 FEWEST = 5  # measurements, before any verdict
+LIVES, FEWEST_LIVES = 10, 3  # the same two, for the error without measurements
+OFTEN = 4  # measurements in a life. With so many, they hide how the model does on its own
 ERROR_ALLOWED = 1.5  # times the promised error, which is a mean over a few tools that differ
 COVERAGE_ALLOWED = 0.8  # times the promised coverage: misses come in runs, a tool at a time
 CHANCE = 0.01  # of so few hits, were the allowed coverage true
@@ -24,37 +26,57 @@ class Score(msgspec.Struct, frozen=True):
     promised_mae_um: float | None
     promised_coverage: float | None
     retrain: bool
+    unaided_mae_um: float | None = None
 
 
 class Scorecard(msgspec.Struct):
     # Oldest first, by the measurement's key: the absolute error in um, and whether the interval held it.
     checks: dict[str, tuple[float, bool | None]] = {}
+    # By life, and then by key: the absolute error in um, had that tool not been measured before.
+    unaided: dict[str, dict[str, float]] = {}
 
-    def record(self, key: str, estimate: Estimate, measured_um: float) -> None:
+    def record(
+        self, key: str, estimate: Estimate, measured_um: float, unaided_um: float | None = None
+    ) -> None:
         """Score the estimate that was published for the measured pass, before the measurement corrects it."""
         if estimate.wear_um is None or estimate.quality == "bad" or estimate.cause != "pass":
             return  # the model made no claim
         low, high = estimate.wear_low_um, estimate.wear_high_um
         held = None if low is None or high is None else low <= measured_um <= high
         self.checks[key] = (abs(estimate.wear_um - measured_um), held)
-        if len(self.checks) > WINDOW:
-            del self.checks[next(iter(self.checks))]
+        _keep_newest(self.checks, WINDOW)
+        if unaided_um is not None:
+            life = self.unaided.setdefault(f"{estimate.machine}/{estimate.tool}/{estimate.life}", {})
+            life[key] = round(abs(unaided_um - measured_um), 2)
+            _keep_newest(life, WINDOW)
+            _keep_newest(self.unaided, LIVES)
 
-    def forget(self, key: str) -> None:
-        """The measurement was undone."""
-        self.checks.pop(key, None)
+    def forget(self, key: str) -> bool:
+        """The measurement was undone. Returns whether it was on this card."""
+        found = [self.checks.pop(key, None), *(life.pop(key, None) for life in self.unaided.values())]
+        return any(each is not None for each in found)
 
     def score(self, promise: Promise) -> Score:
         errors = [error for error, _ in self.checks.values()]
         hits = [held for _, held in self.checks.values() if held is not None]
+        # The passes of one tool err alike, so each life counts once.
+        lives = [statistics.fmean(life.values()) for life in self.unaided.values() if len(life) >= OFTEN]
         return Score(
             len(errors),
             round(statistics.fmean(errors), 1) if errors else None,
             round(statistics.fmean(hits), 3) if hits else None,
             promise.mae_um,
             promise.coverage,
-            _error_drifted(errors, promise.mae_um) or _coverage_drifted(hits, promise.coverage),
+            _error_drifted(errors, promise.mae_um)
+            or _lives_drifted(lives, promise.mae_um)
+            or _coverage_drifted(hits, promise.coverage),
+            round(statistics.median(lives), 1) if lives else None,
         )
+
+
+def _keep_newest(kept: dict, most: int) -> None:
+    if len(kept) > most:
+        del kept[next(iter(kept))]
 
 
 def _error_drifted(errors: list[float], promised_um: float | None) -> bool:
@@ -63,6 +85,13 @@ def _error_drifted(errors: list[float], promised_um: float | None) -> bool:
         return False
     doubt_um = 2 * statistics.stdev(errors) / math.sqrt(len(errors))
     return statistics.fmean(errors) - doubt_um > ERROR_ALLOWED * promised_um
+
+
+def _lives_drifted(errors: list[float], promised_um: float | None) -> bool:
+    """By their median, which one odd tool cannot move. The fewer they are, the further out it must lie."""
+    if promised_um is None or len(errors) < FEWEST_LIVES:
+        return False
+    return statistics.median(errors) > (1 + 2 / math.sqrt(len(errors))) * promised_um
 
 
 def _coverage_drifted(hits: list[bool], promised: float | None) -> bool:

@@ -21,14 +21,13 @@ class Scorecards:
         self.promises = {m.estimator.model_id: m.estimator.spec.promise for m in models.by_path.values()}
         self._score()
 
-    def record(self, key: str, estimate: Estimate, measured_um: float) -> None:
-        self.cards.setdefault(estimate.model, Scorecard()).record(key, estimate, measured_um)
+    def record(self, key: str, estimate: Estimate, measured_um: float, unaided_um: float | None) -> None:
+        self.cards.setdefault(estimate.model, Scorecard()).record(key, estimate, measured_um, unaided_um)
         self._save(estimate.model)
 
     def forget(self, key: str) -> None:
         for model_id, card in self.cards.items():
-            if key in card.checks:
-                card.forget(key)
+            if card.forget(key):
                 self._save(model_id)
 
     def judged(self, estimate: Estimate) -> Estimate:

@@ -6,7 +6,7 @@ from itertools import takewhile
 
 import msgspec
 
-from edgewear.estimator import Implausible
+from edgewear.estimator import Estimator, Implausible
 from edgewear.estimator.estimate import Cause, Estimate
 from edgewear.estimator.quality import worst
 from edgewear.estimator.stored import decode_life
@@ -139,6 +139,7 @@ class Tool:
             number = count.passes if count.believed else None
             estimate = estimator.after_pass(state, replace(cut, number=number, reasons=reasons))
         else:
+            entry.unaided_um = estimator.unaided_um(state) if isinstance(estimator, Estimator) else None
             try:
                 estimate = estimator.after_measurement(state, entry.wear_um or 0.0, confirm)
             except Implausible as error:
@@ -161,7 +162,7 @@ class Tool:
                 if entry.undone_by:
                     self.scores.forget(key)
                 elif before and before.estimate and before.estimate.model and entry.wear_um is not None:
-                    self.scores.record(key, before.estimate, entry.wear_um)
+                    self.scores.record(key, before.estimate, entry.wear_um, entry.unaided_um)
         for entry in revision.new:
             entry.estimate = entry.estimate and self.scores.judged(entry.estimate)
 

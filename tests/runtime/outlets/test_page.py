@@ -339,12 +339,13 @@ def test_it_says_what_to_change_then_to_measure_then_what_is_due(page, show):
     page.see(".figures div", ["Passes cut 62 31 parts", "Cutting time 1 h"])
     page.see(".basis", ["From the count. Too light to show."])
     assert not page.texts("#panel figure") and not re.search("µm|null|NaN|undefined", page.texts("#panel")[0])
-    plant.report |= {"silent": ["mill-1"], "scorecards": {"3fa9c1": Score(9, 31.5, 0.4, 8.0, 0.9, True)}}
+    plant.report |= {"silent": ["mill-1"], "scorecards": {"3fa9c1": Score(9, 31.5, 0.4, 8, 0.9, True, 40)}}
     page.click(".open", "T3")
     page.see("#chart text.limit", ["Limit 200 µm"])
     page.see(".doubts", "The machine has stopped sending")
     page.see("#alerts", "Retrain model 3fa9c1")
     page.see(".small", "off by 31.5 µm (promised 8), 40% in")
+    page.see(".small", "Without earlier measurements, off by 40")
     assert page.each("#chart .line", "node.points.length") == [3] and len(page.texts("#chart .point")) == 1
 
 

@@ -3,7 +3,7 @@ import random
 import msgspec
 
 from edgewear.estimator.spec import Promise
-from edgewear_runtime.tools.scorecard import WINDOW, Scorecard
+from edgewear_runtime.tools.scorecard import LIVES, WINDOW, Scorecard
 from runtime.outlets.fake_plant import estimate
 
 PROMISE = Promise(mae_um=8.0, coverage=0.9)
@@ -48,6 +48,22 @@ def test_a_long_good_record_hides_no_drift_and_the_alarm_clears():
     card = msgspec.json.decode(msgspec.json.encode(card), type=Scorecard)
     assert card.score(PROMISE).retrain and len(card.checks) == WINDOW
     assert not scored([3] * WINDOW, card=card).score(PROMISE).retrain
+
+
+def test_frequent_measurements_hide_no_drift_and_one_odd_tool_is_none():
+    def card_of(*unaided_errors):
+        card = Scorecard()
+        for life, error in enumerate(unaided_errors):
+            for number in range(20):
+                card.record(
+                    f"{life}/{number}", estimate(wear_um=100.0, life=life, wear_low_um=None), 102, 102 + error
+                )
+        return card
+
+    drifted = card_of(30, -35, 40).score(PROMISE)
+    assert (drifted.mae_um, drifted.unaided_mae_um, drifted.retrain) == (2, 35, True)
+    assert not card_of(5, 5, 90).score(PROMISE).retrain
+    assert not card_of(*[40] * 5, *[5] * LIVES).score(PROMISE).retrain
 
 
 def test_only_the_models_own_claims_are_scored():

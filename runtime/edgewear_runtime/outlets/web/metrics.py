@@ -31,6 +31,7 @@ TOOL_GAUGES = {
 SCORE_GAUGES = {
     "measurements": "Measurements on the scorecard",
     "mae_um": "Mean absolute error against them",
+    "unaided_mae_um": "The same, had each tool not been measured before",
     "coverage": "Share of them inside the 90% interval",
     "promised_mae_um": "The error that the bundle promised",
     "promised_coverage": "The coverage that the bundle promised",

@@ -84,5 +84,7 @@ export function scoreOf(tool, plant) {
     score.coverage == null
       ? ""
       : `, ${percent(score.coverage)} in the interval${promised(score.promised_coverage, percent)}`;
-  return `Model ${tool.model}, ${counted(score.measurements, "check")}: off by ${error}${inside}.`;
+  const unaided =
+    score.unaided_mae_um == null ? "" : ` Without earlier measurements, off by ${microns(score.unaided_mae_um)}.`;
+  return `Model ${tool.model}, ${counted(score.measurements, "check")}: off by ${error}${inside}.${unaided}`;
 }
