@@ -14,7 +14,7 @@ from edgewear.dataset.observing import ObservedLife
 from edgewear.errors import InputError
 from edgewear.sensing import Sensing
 from edgewear.sensing.levels import Levels
-from edgewear_retrain.slips import Usual, require_rising
+from edgewear_retrain.slips import Usual, remark_on, require_rising
 from edgewear_runtime.datasets.past import Lived, experience_of
 from edgewear_runtime.history.life import EARLY
 from edgewear_runtime.history.records import Filed
@@ -108,7 +108,7 @@ def case_of(name: str, kept: Sequence[Filed], promoted: dict[int, ByType]) -> Ca
         )
         unusable = len(kept) - len(lives)
         why = f". Of {len(kept)} lives, {unusable} had no known age or no usable signals" * bool(unusable)
-        raise InputError(_more(missing) + other_way + why)
+        raise InputError(f"{_more(missing)}{other_way}{why}.{remark_on(observed)}".removesuffix("."))
 
     to_failure = missing > 0
     if not to_failure:

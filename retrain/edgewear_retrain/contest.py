@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import chain
 from pathlib import Path
 
 import msgspec
@@ -17,10 +16,9 @@ from edgewear.estimator.load.adviser import Adviser, finished
 from edgewear.estimator.load.levels import values_of
 from edgewear.predict import follow
 from edgewear.sensing.narrowing import narrowed
-from edgewear.signals.names import listed
 from edgewear_export.release import export
 from edgewear_retrain.case import FEWEST_UNSEEN, Case, Ruling
-from edgewear_retrain.slips import Usual
+from edgewear_retrain.slips import Usual, remark_on
 from edgewear_train.evaluation import as_read_by
 from edgewear_train.fitting import Task, fit, plan
 from edgewear_train.models.inputs import choose_features
@@ -65,8 +63,7 @@ def _contest(case: Case) -> Result:
     for fold in folds:
         usual = Usual.of(_without(fold, lives))
         truth |= {i: its for i in fold if (its := _truth(case, usual.believed(lives[i]))) is not None}
-    slips = list(chain(*map(Usual.of(lives).slips, lives)))
-    remark = f" Left out as a likely slip: {listed(slips, 3)}." * bool(slips)
+    remark = remark_on(lives)
     if len(tested := list(truth)) < FEWEST_UNSEEN:
         return Result(Ruling(case.type, "waiting", f"Needs more lives to test on.{remark}", len(lives)))
 

@@ -8,8 +8,11 @@ import numpy as np
 
 from edgewear.dataset.observing import ObservedLife
 from edgewear.errors import InputError
+from edgewear.signals.names import listed
 
-MOST, LEAST = 5, 1 / 20  # times the usual wear. Beyond them lies another unit, or a digit too many or few
+MOST, LEAST = 5, 1 / 6  # times the usual wear at removal. Beyond them lies a digit too many or too few
+YOUNG, WORN = 0.2, 0.6  # shares of its life, and of that wear, which one tool does not show together
+NAME_THE_LIFE = " To measure a tool that has been replaced, use `edgewear tool measured --life N`."
 COMMON_UM = 300.0  # at removal: settles which of two lives is the usual one
 
 
@@ -23,16 +26,16 @@ class Usual:
     @classmethod
     def of(cls, lives: Iterable[ObservedLife]) -> "Usual":
         measured = [life for life in lives if np.isfinite(life.wear_um).any()]
+        measured = [life for life in measured if life.measured_late and life.ended != "running"] or measured
         peaks = [np.nanmax(life.wear_um) for life in measured] or [COMMON_UM]
         wear_um = float(np.clip(COMMON_UM, median_low(peaks), median_high(peaks)))
         return cls(wear_um, median([life.numbers[-1] for life in measured] or [0]))
 
     def in_range(self, life: ObservedLife) -> ObservedLife:
-        """Without the values that are far from any other life's."""
-        too_low = (life.wear_um < LEAST * self.wear_um) & (life.numbers > self.passes / 2)
-        return replace(
-            life, wear_um=np.where(too_low | (life.wear_um > MOST * self.wear_um), np.nan, life.wear_um)
-        )
+        """Without the values that are far from any other life's at such an age."""
+        late = (self._used(life) > 2 / 3) & (life.numbers > self.passes / 3)
+        far = (life.wear_um > MOST * self.wear_um) | (late & (life.wear_um < LEAST * self.wear_um))
+        return replace(life, wear_um=np.where(far | self.misfiled(life), np.nan, life.wear_um))
 
     def believed(self, life: ObservedLife) -> ObservedLife:
         """Also without the falls: there one value is a digit out, or the later ones are another tool's."""
@@ -48,10 +51,26 @@ class Usual:
                 break
         return life
 
-    def slips(self, life: ObservedLife) -> list[str]:
-        """What `believed` leaves out, in words."""
-        places = np.flatnonzero(np.isfinite(life.wear_um) & np.isnan(self.believed(life).wear_um))
-        return [f"{life.wear_um[i]:g} um on {life.tool} at pass {life.numbers[i]}" for i in places]
+    def _used(self, life: ObservedLife) -> np.ndarray:
+        """The share of its life, at each pass."""
+        return life.numbers / max(life.numbers[-1], self.passes * (life.ended == "running"))
+
+    def misfiled(self, life: ObservedLife) -> np.ndarray:
+        """By the time that a tool is measured, the next may be cutting, and gets its measurement."""
+        first = np.isfinite(life.wear_um).cumsum() == 1
+        return first & (self._used(life) < YOUNG) & (life.wear_um > WORN * self.wear_um)
+
+
+def remark_on(lives: list[ObservedLife]) -> str:
+    """What is not believed, in words."""
+    usual = Usual.of(lives)
+    slips = [
+        f"{life.wear_um[index]:g} um on {life.tool} at pass {life.numbers[index]}"
+        for life in lives
+        for index in np.flatnonzero(np.isfinite(life.wear_um) & np.isnan(usual.believed(life).wear_um))
+    ]
+    remark = f" Left out as a likely slip: {listed(slips, 3)}." * bool(slips)
+    return remark + NAME_THE_LIFE * any(usual.misfiled(life).any() for life in lives)
 
 
 def require_rising(lives: Iterable[ObservedLife]) -> None:

@@ -299,6 +299,23 @@ def test_a_measurement_that_is_out_of_line_with_its_neighbours_is_named_and_left
     assert [np.isfinite(each).sum() for each in fitted[-1].values()] == [4, 3, 4]
 
 
+def test_a_digit_that_was_lost_at_removal_is_named(tmp_path):
+    gather(tmp_path, range(4), 99, labels=iter([190, 150, 17, 200]))
+    assert retrain([tmp_path])[0].reason.endswith("likely slip: 17 um on m/T1/life3 at pass 20.")
+
+
+def test_measurements_that_were_entered_on_the_next_tool_give_no_model(tmp_path):
+    with shop(tmp_path, "machines.m.tools.T1.limit_um = 170") as floor:
+        for seed in range(8):
+            floor.tell("tool_replaced")
+            for number, (values, _) in enumerate(made_up_life(seed, until_um=170), 1):
+                floor.cut(values)
+                if number == 2:
+                    floor.tell("wear_measured", wear_um=165 + seed, confirm=True)
+    [ruling] = retrain([tmp_path])
+    assert ruling.outcome == "waiting" and "--life" in ruling.reason
+
+
 def test_a_tested_life_has_no_say_in_what_its_model_learns(tmp_path, fitted):
     """The first life moves the median of them all, so far that the last would no longer pass for a slip."""
     learnt = []
