@@ -20,8 +20,10 @@ from edgewear.sensing.values import needed_columns
 from edgewear_retrain import contest
 from edgewear_retrain.retraining import retrain
 from edgewear_runtime.config import Config
+from edgewear_runtime.history.records import all_lives
 from edgewear_runtime.mqtt.broker import Broker
 from edgewear_runtime.service import Service
+from edgewear_runtime.tools.migration import reading
 from edgewear_train.fitting import train
 from shopfloor import made_up_life, shop
 
@@ -228,6 +230,21 @@ def test_a_bundle_that_takes_over_in_mid_life_reads_the_tool_as_if_it_had_seen_i
         floor.tell("tool_replaced")
         from_new = [floor.cut(values) for values in life[:13]][-1]
     assert (taken_over.wear_um, taken_over.reasons) == (from_new.wear_um, from_new.reasons)
+
+
+def test_a_late_measurement_leaves_the_record_of_later_tools_as_it_was(tmp_path):
+    """Else a bundle would seem to have served the lives that it was trained on."""
+
+    def record():
+        with reading([tmp_path]) as found:
+            return [(e.life.life, e.life.models, e.life.replace_at) for e in all_lives(found)[1:]]
+
+    gather(tmp_path, range(4))
+    assert retrain([tmp_path])[0].outcome == "promoted"
+    before = record()
+    with shop(tmp_path) as floor:
+        floor.tell("wear_measured", wear_um=170, life=1, confirm=True)
+    assert record() == before and "to compare with the bundle" in retrain([tmp_path])[0].reason
 
 
 def test_lives_that_end_worn_give_a_model_with_no_measurement(tmp_path):

@@ -151,7 +151,7 @@ def summary(machine: str, tool: str, life: int, steps: Sequence[Step], ended: st
         passes=last.number,
         ended=ended,
         began=steps[0].time,
-        finished=last.time,
+        finished=passes[-1].time,
         exact=last.exact and second_tool(steps) is None,
         wear_um=measured.get(last.number),
         estimated_um=cut.wear_um,

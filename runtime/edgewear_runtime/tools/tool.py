@@ -57,7 +57,7 @@ class Tool:
         last, estimator = revision.before, self.model.estimator
         if last and last.estimate and estimator.model_id != last.estimate.model:
             last = self._taken_over(last) if revision.new[0].count.life == last.count.life else last
-        for entry in revision.new:
+        for entry in _affected(revision):
             self._run(last, entry, confirm=entry.id != questioned)
             last = entry
         self._keep_score(revision)
@@ -165,6 +165,14 @@ class Tool:
                     self.scores.record(key, before.estimate, entry.wear_um, entry.unaided_um)
         for entry in revision.new:
             entry.estimate = entry.estimate and self.scores.judged(entry.estimate)
+
+
+def _affected(revision: Revision) -> list[Entry]:
+    """A measurement says nothing of later tools, so what was advised for them stays on record."""
+    old, new, about = revision.old, revision.new, revision.about
+    if about.cause == "measurement" and old and old[-1].count == new[-1].count:
+        return list(takewhile(lambda entry: entry.cause != "replacement" or entry.undone_by, new))
+    return new
 
 
 def _to_publish(revision: Revision, is_undo: bool, now: str) -> list[Estimate]:
