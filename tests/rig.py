@@ -149,6 +149,7 @@ def running(work):
 def listening(url):
     listener = Listener()
     with Broker(url).session([topics.wear("+", "+"), topics.status("+")], listener.hear) as listener.client:
+        listener.client._max_inflight_messages = 0  # or paho lets frames pass the events of a slow broker
         yield listener
 
 

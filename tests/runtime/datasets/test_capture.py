@@ -244,7 +244,7 @@ def test_from_capture_to_serving_by_level(
     config = configure(f"[machines.mill]\nrate_hz = 10000\npasses = {{{how}}}", mosquitto.url)
     with rig.running(Capture(config, tmp_path / "out")) as capture:
         for life in simulated.lives[:4]:
-            mill.event("tool_replaced", tool="T1", ended="worn").wait_for_publish()
+            mill.event("tool_replaced", tool="T1", ended="worn", sample=mill.position)
             for each in life.passes:
                 cut(life, each)
                 mill.event("wear_measured", wear_um=each.wear_um, sample=mill.position).wait_for_publish()
