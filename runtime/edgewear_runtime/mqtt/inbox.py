@@ -45,7 +45,7 @@ class Inbox:
     def __init__(self, most_bytes: float) -> None:
         self.most_bytes = most_bytes
         self.queues: dict[str, deque[Message]] = {}
-        self.sizes: Counter[str] = Counter()
+        self.sizes: dict[str, int] = {}
         self.size = 0
         self.lossy: set[str] = set()
         self.dropped: Counter[str] = Counter()
@@ -72,6 +72,7 @@ class Inbox:
         with self.lock:
             if (waiting := self.queues.get(machine)) is None:
                 waiting = self.queues[machine] = deque()
+                self.sizes[machine] = 0
             if machine in self.lossy:
                 self.lossy.remove(machine)
                 message.after_loss = True
@@ -94,7 +95,7 @@ class Inbox:
             if time.monotonic() > message.arrived + ALONE_S and not (message.receipt and large):
                 break
             time.sleep(0.002)
-        greedy = self.size > self.most_bytes and self.sizes[machine] * len(self.queues) >= self.most_bytes
+        greedy = self.size > self.most_bytes and self.sizes.get(machine, 0) * len(self.queues) >= self.most_bytes
         droppable = kind == "samples" or len(self.queues.get(machine, ())) > MOST_EVENTS
         # What must be acknowledged is never dropped.
         return bool(message.done) or not (self.size > BRIM * self.most_bytes or (greedy and droppable))

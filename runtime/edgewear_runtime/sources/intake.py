@@ -134,7 +134,7 @@ class Intake:
                 if name not in self.inbox.queues:  # or its samples may be there already
                     yield from self._advance(name, now, now)
         if now >= self.next_trim:
-            self.next_trim = now + TRIM_S
+            self.next_trim = now + TRIM_S + len(self.stations) / 10  # which soon want those pages again
             memory.give_back()
         if now >= self.next_sweep:
             self.next_sweep = now + 60
