@@ -95,7 +95,7 @@ class Inbox:
             if time.monotonic() > message.arrived + ALONE_S and not (message.receipt and large):
                 break
             time.sleep(0.002)
-        greedy = self.size > self.most_bytes and self.sizes.get(machine, 0) * len(self.queues) >= self.most_bytes
+        greedy = min(self.size, self.sizes.get(machine, 0) * len(self.queues)) >= self.most_bytes
         droppable = kind == "samples" or len(self.queues.get(machine, ())) > MOST_EVENTS
         # What must be acknowledged is never dropped.
         return bool(message.done) or not (self.size > BRIM * self.most_bytes or (greedy and droppable))

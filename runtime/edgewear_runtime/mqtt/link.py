@@ -131,7 +131,7 @@ class Link:
         """A broker that knows no MQTT 5 says so, or just hangs up."""
         refuses_5 = client.protocol == MQTTv5 and not (self.answered or self.spoke_5)
         self.version = MQTTv311 if refuses_5 else MQTTv5
-        why = "dropped events, which it will send again" if self.receipts.skipped else "closed the connection"
+        why = "dropped events, so it is asked again" if self.receipts.skipped else "closed the connection"
         self._lost(None if self.trouble else why)
 
     def _lost(self, trouble: str | None) -> None:
