@@ -13,7 +13,7 @@ from edgewear.estimator import Implausible, LifeState
 from edgewear.estimator.advice import RISK
 from edgewear.estimator.age import Age
 from edgewear.estimator.estimate import Basis, Cause, Estimate, State
-from edgewear.estimator.load.lives import FinishedLife, Lifespan, learn, usable
+from edgewear.estimator.load.lives import IGNORED, FinishedLife, Lifespan, learn, usable
 from edgewear.estimator.load.trend import Blind
 from edgewear.estimator.load.work import Point
 from edgewear.estimator.quality import worst
@@ -22,7 +22,6 @@ from edgewear.sensing import Cut
 WARN_SHARE = 0.8  # of the way to `replace`
 HOLD_SHARE = 0.9  # of its threshold: a state stays until the load has eased so far
 FAR_ABOVE = math.log(1.15)  # the greatest rise at the end of an earlier life
-IGNORED = 1.3  # a tool that ran on to this many times its age at `replace` did not come out on that advice
 LEAST_UM, MOST_LIMITS = 2, 3  # a measurement outside these is more likely a slip
 
 WHY_BLIND: dict[Blind, str] = {
@@ -191,7 +190,11 @@ class Adviser:
             note = f"Learnt from the load of {lives}. This tool has already run longer than any of them."
         else:
             note = f"Learnt from the load and the length of {lives}."
-        note += " They ended far apart, so a tool may end before this advice." * span.uneven
+        if not span.proven:
+            note += (
+                f" It cannot promise yet that at most {100 * self.risk:g}% of tools end before this advice."
+                " Each tool that is run until it is worn makes it surer."
+            )
         learnt = Outlook(
             due := span.passes_to(span.due, now),
             max(span.passes_to(span.usual, now), due),
@@ -199,7 +202,8 @@ class Adviser:
             note,
             now.passes > span.longest,
         )
-        if planned and planned.due <= learnt.due:
+        # One worn tool shows no scatter, so its margin is a guess, and the plan a better one.
+        if planned and planned.due <= (learnt.left if span.worn == 1 else learnt.due):
             return planned
         return learnt._replace(left=min(learnt.left, planned.left)) if planned else learnt
 

@@ -1,13 +1,19 @@
 """How far a tool gets, learnt from those before it.
 
 A gauge turns a tool's age, and its rise in load, into one number. Its values at the end of a life are taken
-to scatter with heavy tails (Student's t, 4 degrees), so that one crash or one lucky tool moves little. Their
-centre and spread are unknown, and weighed on a grid. A life that was cut short counts as "at least so far".
+to scatter with heavy tails (Student's t, 4 degrees), so that one crash or one lucky tool moves little, and
+more widely below the centre than above it, as Weibull lives do. A life that was cut short counts as "at least
+so far".
+
+The centre and the spread are unknown, and weighed on a grid. Before any life is seen, each centre is as
+likely as any other, and so is each log of the spread. Only then does the next tool end early as often as the
+risk says, whatever the true spread is: a guess at a usual spread would make uneven lives late.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import product
 from statistics import median
 
@@ -23,10 +29,12 @@ MOST_LIVES = 30  # the newest, so that the advice follows a change of tool or ma
 LOAD_ODDS = {0.0: 1, 0.7: 20, 1.0: 7}
 TIME_ODDS = 0.2  # of age as cutting time, against age in passes
 LEAST_RISE = 0.05  # is added to each, so that noise near zero counts for little
-SPREAD, SPREAD_DOUBT = 0.15, 0.6  # of lives, in logs, until they show otherwise; and the doubt in its log
-UNEVEN = math.log(2)  # from the earliest end to the latest
+SKEW = 1.7  # the spread below the centre, over that above it
+LEAST_SPREAD = 0.06  # a smaller one grows unlikely, or two lives that are alike by luck would leave no margin
+LONE_SPREAD = 0.4  # and so does a larger one while only one tool has worn out, since that rules out none
+IGNORED = 1.3  # a tool that ran on to this many times its age at `replace` did not come out on that advice
 
-_SPREADS = np.geomspace(0.02, 1.5, 16)
+_SPREADS = np.geomspace(0.015, 1.5, 16)
 _STEPS = np.sinh(np.linspace(-4.5, 4.5, 91)) / 15  # from the median: fine near it, and out to 20 times
 
 
@@ -47,8 +55,15 @@ class FinishedLife(msgspec.Struct, frozen=True):
         return self.from_new and (self.ended in ("worn", "broken") or not (self.ended or self.advised))
 
     @property
+    def unsure(self) -> bool:
+        """It came out soon after `replace` showed, and nobody said why: on that advice, or worn out."""
+        return self.from_new and self.advised and not self.ended
+
+    @property
     def reached(self) -> Point:
-        return self.before if self.wore_out else self.last
+        """A tool that may have worn out has not shown that it could make its last pass."""
+        spent = self.wore_out or (self.unsure and self.before.passes < self.last.passes)
+        return self.before if spent else self.last
 
 
 @dataclass(frozen=True)
@@ -76,7 +91,8 @@ class Lifespan:
     passes: float  # in a usual life
     longest: float
     lives: int
-    uneven: bool  # too few lives, and too unlike, to hold the risk
+    worn: int
+    proven: bool  # the lives bear out the risk by their count alone, whatever the shape of their scatter
 
     def passes_to(self, reading: float, now: Point) -> float:
         """A young tool's load says little about its end, so then a usual life's length counts for more."""
@@ -132,24 +148,46 @@ class _Fit:
         worn = np.array([life.wore_out for life in lives], bool)
         self.centres = np.median(np.maximum(readings, np.median(readings[worn]))) + _STEPS
         z = (readings[:, None, None] - self.centres[:, None]) / _SPREADS
-        logs = (-2.5 * np.log1p(z[worn] ** 2 / 4) - np.log(_SPREADS)).sum(axis=0)
-        logs += np.log(_below(-z[~worn])).sum(axis=0) + np.log(np.gradient(_STEPS))[:, None]
-        logs -= (np.log(_SPREADS / SPREAD) / SPREAD_DOUBT) ** 2 / 2
+        ends = np.maximum(z[worn], z[worn] / SKEW)
+        logs = (-2.5 * np.log1p(ends**2 / 4) - np.log(_SPREADS)).sum(axis=0)
+        # An unsure life was cut short, or else it ended before the advice would count as ignored.
+        unsure = np.array([life.unsure for life in lives], bool)
+        unheeded = unsure[~worn, None, None] * (1 - _heeded(lives))
+        outlived = unheeded * _beyond(z[~worn] + math.log(IGNORED) / _SPREADS)
+        logs += np.log(_beyond(z[~worn]) - outlived).sum(axis=0) + np.log(np.gradient(_STEPS))[:, None]
+        likely = np.clip(_SPREADS, LEAST_SPREAD, LONE_SPREAD if worn.sum() == 1 else None)
+        logs -= 2 * np.log(_SPREADS / likely) ** 2
         self.evidence = float(np.logaddexp.reduce(logs, axis=None))  # the log of how well it explains them
         self.weights = np.exp(logs - self.evidence)
 
     def lifespan(self, risk: float) -> Lifespan:
         """No advice goes beyond what a tool has been seen to reach."""
-        ended = _below((_STEPS[:, None, None] - _STEPS[:, None]) / _SPREADS)
-        shares = (self.weights * ended).sum(axis=(1, 2))
+        shares = 1 - np.tensordot(_beyond_each_step(), self.weights)
         due, usual = np.minimum(np.interp([risk, 0.5], shares, self.centres), self.readings.max()).tolist()
         passes = [life.reached.passes for life in self.lives]
         ends = self.readings[[life.wore_out for life in self.lives]]
-        uneven = bool(len(ends) < 1 / risk and np.ptp(ends) > UNEVEN)
-        return Lifespan(self.gauge, due, max(due, usual), median(passes), max(passes), len(passes), uneven)
+        # Of n lives and the next, each is as likely to be the shortest.
+        early, reached = int((ends < due).sum()), int((self.readings >= due).sum())
+        proven = max(early, 1) <= risk * (early + reached + 1)
+        return Lifespan(
+            self.gauge, due, max(due, usual), median(passes), max(passes), len(passes), len(ends), proven
+        )
 
 
-def _below(z: np.ndarray) -> np.ndarray:
-    """The distribution function of Student's t with 4 degrees, in a form that stays above zero."""
-    u = z / np.sqrt(z**2 + 4)
-    return (1 + u) ** 2 * (2 - u) / 4
+def _heeded(lives: Sequence[FinishedLife]) -> float:
+    """The chance that this shop follows the advice. Each life that ended away from it tells against it."""
+    untold = [life.unsure for life in lives if not life.ended]
+    return (sum(untold) / max(len(untold), 1)) ** 2
+
+
+@cache
+def _beyond_each_step() -> np.ndarray:
+    return _beyond((_STEPS[:, None, None] - _STEPS[:, None]) / _SPREADS)
+
+
+def _beyond(z: np.ndarray) -> np.ndarray:
+    """The share of tools that get further than `z` spreads from the centre. It stays above zero."""
+    t = np.abs(np.maximum(z, z / SKEW))
+    u = t / np.sqrt(t**2 + 4)
+    tail = (1 - u) ** 2 * (2 + u) / (2 + 2 * SKEW)
+    return np.where(z < 0, 1 - SKEW * tail, tail)

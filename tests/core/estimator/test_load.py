@@ -141,14 +141,30 @@ def test_the_load_tells_a_short_life_from_a_long_one():
         assert said[replace_at(said) - 2].state == "warning"
 
 
-@pytest.mark.parametrize("risk", [0.1, 0.3])
-def test_the_share_of_late_lives_is_about_the_risk(risk):
+SCATTERS = {
+    "even": lambda rng: rng.lognormvariate(0, 0.15),
+    "uneven": lambda rng: rng.lognormvariate(0, 0.6),
+    "weibull": lambda rng: rng.weibullvariate(1, 3),
+}
+
+
+@pytest.mark.parametrize("scatter", SCATTERS)
+@pytest.mark.parametrize(("count", "risk"), [(3, 0.1), (10, 0.1), (5, 0.2)])
+def test_the_share_of_late_lives_is_about_the_risk_however_they_scatter(scatter, count, risk):
     rng, late = random.Random(1), []
-    for _ in range(150):
-        *earlier, length = (round(60 * math.exp(rng.gauss(0, 0.2))) for _ in range(9))
-        adviser = Adviser([FinishedLife(Point(n), Point(n - 1), "worn") for n in earlier], risk=risk)
-        late.append(adviser.standing(adviser.new_life(passes=length - 1)).state != "replace")
-    assert sum(late) / len(late) == pytest.approx(risk, abs=0.07)
+    lengths = [3 + round(200 * SCATTERS[scatter](rng)) for _ in range(1000)]
+    for _ in range(100):
+        earlier = [FinishedLife(Point(n), Point(n - 1), "worn") for n in rng.sample(lengths, count)]
+        adviser = Adviser(earlier, risk=risk)
+        due = adviser.standing(adviser.new_life()).passes_left_low
+        late.append(sum(length <= due for length in lengths) / len(lengths))
+    assert 0.4 * risk < sum(late) / len(late) < risk + 0.04
+
+
+def test_one_worn_tool_overrules_a_plan_only_if_it_fell_short_of_it():
+    plans = [Adviser(lives([length], rise=0), Plan(passes=50)) for length in (60, 40)]
+    kept, overruled = (replace_at(play([40] * 50, adviser)[0]) for adviser in plans)
+    assert kept == 50 and 15 < overruled < 30
 
 
 def test_following_the_advice_does_not_shorten_life_after_life():
@@ -176,9 +192,20 @@ def test_an_alarm_shows_that_a_tool_wore_out_though_replace_was_showing():
     assert finished(play([40] * passes + [90], adviser)[1], None).wore_out
 
 
-@pytest.mark.parametrize(("lengths", "warned"), [([50, 56, 45], False), ([50, 12, 70], True)])
-def test_the_note_owns_up_to_a_few_uneven_lives(lengths, warned):
-    assert ("far apart" in play([40], Adviser(lives(lengths, rise=0)))[0][0].note) == warned
+@pytest.mark.parametrize(
+    ("worn", "scheduled", "risk", "doubted"),
+    [
+        ([50, 56, 45], [], 0.1, True),
+        ([50, 56, 45], [], 0.3, False),
+        ([50, 56, 45] * 3, [], 0.1, False),
+        ([50, 56, 45], [48] * 6, 0.1, False),
+        ([50, 56, 45], [10] * 6, 0.1, True),  # these never got as far as the advice
+        ([50, 51, 49] * 5 + [8, 9], [], 0.1, True),
+    ],
+)
+def test_the_note_says_when_the_lives_cannot_promise_the_risk(worn, scheduled, risk, doubted):
+    adviser = Adviser(lives(worn, rise=0) + lives(scheduled, "scheduled", rise=0), risk=risk)
+    assert ("cannot promise" in play([40], adviser)[0][0].note) == doubted
 
 
 def test_one_crash_and_a_life_joined_late_move_little():
