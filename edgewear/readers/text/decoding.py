@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from charset_normalizer import from_bytes
+from charset_normalizer import CharsetMatch, from_bytes
 
 from edgewear.errors import InputError
 from edgewear.readers import reading
@@ -45,13 +45,25 @@ class Text:
     @cached_property
     def head(self) -> str:
         """The first whole lines."""
-        ends = (i for i in range(HEAD_BYTES, len(self.content), 2) if self.content[i] < 0x40)  # of a letter
-        if (end := next(ends, None)) is None:
+        if (end := self._head_end()) is None:
             return self.whole
         text = self._decoded(self.content[:end])
         return text[: text.rfind("\n") + 1] or text
 
+    @property
+    def codec(self) -> str:
+        """The encoding of the head, for a reader that streams the rest."""
+        return self._match(self.content[: self._head_end()]).encoding.replace("utf_8", "utf_8_sig")
+
+    def _head_end(self) -> int | None:
+        """Between two letters."""
+        return next((i for i in range(HEAD_BYTES, len(self.content), 2) if self.content[i] < 0x40), None)
+
     def _decoded(self, content: bytes) -> str:
+        text = str(self._match(content)).replace("\u00a0", " ")
+        return text if "\n" in text else text.replace("\r", "\n")
+
+    def _match(self, content: bytes) -> CharsetMatch:
         # Tables hold too few words to score: a short one with a µ in it passes for Chinese.
         # Given three candidates and no sample to score, the library takes the first that decodes it all.
         candidates = ["utf_8", "utf_16", self.encoding or "cp1252"]
@@ -61,8 +73,7 @@ class Text:
         if match is None:
             tried = self.encoding or "UTF-8, UTF-16 or Windows-1252"
             raise InputError(f"{self.path}: is not text in {tried}; {advice('encoding', 'NAME')}")
-        text = str(match).replace("\u00a0", " ")
-        return text if "\n" in text else text.replace("\r", "\n")
+        return match
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:

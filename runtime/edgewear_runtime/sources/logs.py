@@ -1,6 +1,5 @@
 """Reads a controller's past from a file, a line at a time: an MTConnect adapter's log, or a table of tags."""
 
-import codecs
 import csv
 import gzip
 import io
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from edgewear.errors import InputError
+from edgewear.readers.text.decoding import HEAD_BYTES, Text
 from edgewear.signals.names import listed
 from edgewear_runtime.errors import Refusal
 from edgewear_runtime.mqtt import topics
@@ -60,8 +60,9 @@ def _lines(path: Path) -> Iterator[str]:
     try:
         with path.open("rb") as file:
             data: Any = gzip.open(file) if file.peek(2).startswith(b"\x1f\x8b") else file  # noqa: SIM115
-            wide = data.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-            text = io.TextIOWrapper(data, "utf-16" if wide else "utf-8-sig", "replace")
+            data = io.BufferedReader(data, 2 * HEAD_BYTES)
+            # Latin-1 takes any byte, so a program's comment in some other script cannot cost the log.
+            text = io.TextIOWrapper(data, Text(data.peek(), path, "latin_1").codec, "replace")
             while line := text.readline(MOST_LINE):
                 if len(line) == MOST_LINE:
                     raise InputError(f"{path}: a line is over the limit of {MOST_LINE} characters")

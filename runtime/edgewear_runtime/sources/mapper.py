@@ -132,7 +132,7 @@ def among(value: Any, words: tuple[Any, ...]) -> bool | None:
 def _plain(payload: bytes) -> Hit:
     if len(payload) > MOST_BYTES or payload.lstrip()[:1] in (b"{", b"["):
         return Hit(document(payload), {})
-    return Hit(payload.decode(errors="surrogateescape").strip("\0\ufeff \t\r\n").strip('"') or None, {})
+    return Hit(payload.decode("utf-8-sig", "surrogateescape").strip("\0 \t\r\n").strip('"') or None, {})
 
 
 def _splits(key: str) -> Iterator[tuple[str, str]]:

@@ -33,6 +33,8 @@ def text(separator):
         ("Mill 3\n\n" + text(";").replace(".", ",")).encode(),
         text("\t").encode("utf-16"),
         gzip.compress(text(",").encode()),
+        gzip.compress(text(",").encode("utf-16")),
+        ("旋盤、三号機\n" + text(",")).encode("shift_jis"),
         "\n".join(
             json.dumps({k: v for k, v in zip(TABLE[0], row, strict=True) if v}) for row in TABLE[1:]
         ).encode(),
@@ -41,6 +43,13 @@ def text(separator):
 def test_a_table_of_tags_reads_the_same_however_it_was_saved(tmp_path, content):
     (tmp_path / "mill.csv").write_bytes(content)
     assert list(read_log(tmp_path / "mill.csv")) == [("mill", *each) for each in EXPECTED]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_long_log_keeps_its_letters(tmp_path, encoding):
+    rows = "".join(f"{second},Gehäuse{'ü' * 100}\n" for second in range(6000))
+    (tmp_path / "m.csv").write_bytes(f"time,program\n{rows}".encode(encoding))
+    assert {each.tags["program"] for each in read_log(tmp_path / "m.csv")} == {"Gehäuse" + "ü" * 100}
 
 
 @pytest.mark.parametrize("row", ['1,"4,800",0.5', "1;4.800;0,5", "1;4\u00a0800;0,5", "1;4800.000;0.5"])
