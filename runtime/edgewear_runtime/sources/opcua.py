@@ -13,9 +13,9 @@ from typing import Any
 from urllib.parse import quote
 
 from asyncua import Client, Node, ua
-from asyncua.crypto import cert_gen, security_policies
+from asyncua.crypto import cert_gen, security_policies, uacrypto
 from cryptography import x509
-from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from edgewear.errors import InputError
@@ -194,15 +194,21 @@ class OpcUaServer(Feed):
         """The server's certificate as we know it. Only its owner can then open the session."""
         given = self.settings.server_cert_file
         path = Path(given or self.folder / "servers" / f"{quote(self.url, safe='')[-200:]}.der")
+        try:
+            certificate = uacrypto.x509_from_der(shown)  # the first, if it is a chain
+        except ValueError:
+            certificate = None
+        if not certificate:
+            raise InputError(f"{self.url}: shows no certificate that can be read")
         if not given and not path.exists():
-            length = 4 + int.from_bytes(shown[2:4], "big")  # of the first in a chain
-            _write(path, shown[:length])
-        if not shown.startswith(trusted := _der(_certificate(path))):
-            mend = "replace" if given else "delete"
+            _write(path, _der(certificate))
+        if certificate != _certificate(path):
+            thumbprint = certificate.fingerprint(hashes.SHA1()).hex().upper()  # as servers display it
             raise InputError(
-                f"{self.url}: shows another certificate than before; if that is right, {mend} {path}"
+                f"{self.url}: shows another certificate than before, with the thumbprint {thumbprint}; "
+                f"if the controller's own screen shows the same, {'replace' if given else 'delete'} {path}"
             )
-        return trusted
+        return _der(certificate)
 
     def _own(self) -> tuple[x509.Certificate, bytes]:
         """Ours, made at the first need. It is not renewed, since every server would have to trust it anew."""

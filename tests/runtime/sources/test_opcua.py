@@ -1,5 +1,6 @@
 """Against npm's node-opcua, which shares no code with the client."""
 
+import hashlib
 import json
 import shutil
 import subprocess
@@ -82,6 +83,15 @@ def test_a_secured_server_is_followed_through_bad_quality_and_a_restart(desk, tm
             "another certificate"
             in checked("interval_s", "server_cert_file = 'state/opcua/edgewear.der' #")[1]
         )
+        (remembered,) = (state / "servers").iterdir()
+        real = remembered.read_bytes()
+        remembered.write_bytes((state / "edgewear.der").read_bytes())  # as if the server's had changed since
+        passed, words = checked("", "")
+        assert (
+            not passed and hashlib.sha1(real).hexdigest().upper() in words and f"delete {remembered}" in words
+        )
+        remembered.unlink()
+        assert checked("", "")[0] and remembered.read_bytes() == real
         login = text[text.index("username") : text.index("interval_s")]
         assert checked(login, "security = 'none'\n")[0] and checked(login, "security = 'sign'\n")[0]
     made.until(lambda: feed.trouble)
