@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 from edgewear_runtime.config import SparkplugSettings
 from edgewear_runtime.errors import Refusal
+from edgewear_runtime.outlets.activity import seconds_of
 from edgewear_runtime.outlets.sparkplug import session as rules
-from edgewear_runtime.outlets.sparkplug.payload import DataType, Payload, made_at_ms
+from edgewear_runtime.outlets.sparkplug.payload import DataType, Payload
 from edgewear_runtime.outlets.sparkplug.session import REBIRTH, Phase, Session
 from runtime.outlets.fake_plant import estimate
 from runtime.outlets.sparkplug_host import Host
@@ -142,7 +143,9 @@ def test_the_primary_host_is_waited_for_and_older_states_are_ignored():
     wire.state(True, 200)
     born, device, replayed = (decoded(message.payload) for message in wire.session.due(wire.now_ms))
     assert [payload["seq"] for payload in (born, device, replayed)] == [0, 1, 2]
-    assert {(m["isHistorical"], m["timestamp"]) for m in replayed["metrics"]} == {(True, made_at_ms(missed))}
+    assert {(m["isHistorical"], m["timestamp"]) for m in replayed["metrics"]} == {
+        (True, round(1000 * seconds_of(missed)))
+    }
     wire.state(False, 199)
     assert wire.session.phase is Phase.LIVE
     wire.state(False, 200)  # a host's will has the timestamp of its birth

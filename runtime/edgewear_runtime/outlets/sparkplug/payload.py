@@ -1,6 +1,5 @@
 """Sparkplug B payloads: the part of the protobuf schema that we use, and estimates as metrics."""
 
-from datetime import datetime
 from enum import IntEnum
 from functools import cache
 from typing import Any, get_args
@@ -124,10 +123,6 @@ def _blank_metrics(quality: str, historical: bool) -> bytes:
             metric.properties.keys.append("engUnit")
             metric.properties.values.add(type=DataType.STRING, string_value=unit)
     return payload.SerializeToString()
-
-
-def made_at_ms(estimate: Estimate) -> int:
-    return round(datetime.fromisoformat(str(estimate.time).replace("Z", "+00:00")).timestamp() * 1000)
 
 
 def read_writes(data: bytes) -> tuple[int, list[tuple[str, Any]]]:

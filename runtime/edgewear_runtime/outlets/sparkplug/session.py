@@ -24,11 +24,11 @@ from edgewear.estimator.estimate import Estimate
 from edgewear_runtime import events
 from edgewear_runtime.config import SparkplugSettings
 from edgewear_runtime.errors import Refusal
+from edgewear_runtime.outlets.activity import seconds_of
 from edgewear_runtime.outlets.sparkplug.payload import (
     Payload,
     add_estimate,
     add_metric,
-    made_at_ms,
     read_writes,
 )
 
@@ -227,7 +227,8 @@ class Session:
         if machine in self.dead:
             yield self._device_birth(machine, now_ms)
         # A host may set aside a live value that is stamped before the birth which it waited for.
-        add_estimate(payload, estimate, made_at_ms(estimate) if historical else now_ms, historical)
+        made_s = historical and seconds_of(estimate)
+        add_estimate(payload, estimate, round(1000 * made_s) if made_s else now_ms, historical)
         yield self._numbered(payload, now_ms, "DDATA", machine)
 
     def _with_diagnostics(self, payload: Any, now_ms: int) -> Any:
