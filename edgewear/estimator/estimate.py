@@ -42,3 +42,4 @@ class Estimate(msgspec.Struct, kw_only=True, rename={"number": "pass"}):
     cutting_left_s: float | None = None
     parts: int | None = None  # that this tool has cut in this life
     replaced_passes_ago: int | None = None  # where the load fell back to new: the `passes_ago` to confirm
+    breakage_shows: bool | None = None  # the load is high and steady enough to raise `no_load` if it is lost

@@ -153,6 +153,14 @@ class Operation(msgspec.Struct):
         ]
         return self.offset + upper_half(rises) if rises else None
 
+    def breakage_shows(self) -> bool:
+        """Whether a pass that cut nothing would raise the alarm."""
+        idle = {
+            name: math.log(IDLE) if in_percent(name) else signal.start - OTHER_TOOL
+            for name, signal in self.signals.items()
+        }
+        return verdict(self.signals, idle, LEAP) == "no_load"
+
     def tells(self) -> bool:
         return self.rise is not None and (self.noise < NOISY or self.rise > NOISES * self.noise)
 
@@ -183,6 +191,10 @@ class Trend(msgspec.Struct):
     def worn(self) -> float | None:
         """The rise to advise by. A fall may be a sensor's, so it counts only once a person confirms it."""
         return max(self.fall.rise, self.rise) if self.fall and self.rise is not None else self.rise
+
+    @property
+    def breakage_shows(self) -> bool:
+        return any(operation.breakage_shows() for operation in self._in_use())
 
     def starts(self) -> dict[str, dict[str, Trace]]:
         return {
@@ -242,10 +254,13 @@ class Trend(msgspec.Struct):
                 self.fall = Fall(number, was if self.rise is None else self.rise)
         operation.remember(rise)
 
-    def _sum_up(self) -> None:
-        """Over the operations that the tool is still cutting."""
+    def _in_use(self) -> list[Operation]:
+        """The operations that the tool is still cutting."""
         since = self.passes - 4 * len(self.operations)
-        live = [each for each in self.operations.values() if each.seen > since and each.passes > START_PASSES]
+        return [each for each in self.operations.values() if each.seen > since]
+
+    def _sum_up(self) -> None:
+        live = [each for each in self._in_use() if each.passes > START_PASSES]
         rises = [each.rise or 0.0 for each in live if each.tells()]
         self.rise = sum(rises) / len(rises) if rises else None
         self.risen = self.risen if self.rise is None else self.rise

@@ -86,6 +86,7 @@ class Work(msgspec.Struct):
         rise, left = self.trend.rise, estimate.passes_left
         estimate.load_rise = None if rise is None else round(math.expm1(rise), 4)
         estimate.parts, estimate.alarm = self.parts_cut(age), self.trend.alarm
+        estimate.breakage_shows = self.trend.breakage_shows
         if self.timed or not age.passes:
             estimate.cutting_s = round(self.seconds, 3)
         if self.timed and left is not None:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -32,6 +33,7 @@ class LogFeed(Feed):
         )
         self.first = next(readings)  # a wrong file fails here, and not behind an empty page
         self.readings, self.speed = itertools.chain([self.first], readings), speed
+        self.ended = False
 
     def check(self) -> str:
         return f"{self.url} starts with {self.first.machine}"
@@ -53,6 +55,7 @@ class LogFeed(Feed):
                 rows += len(tags)
         finally:  # also what came before a line that cannot be read
             self._hand_over(batches)
+        self.ended = True
         log.info("The log has ended. The page stays until Ctrl-C.")
         self.stopping.wait()
 
@@ -61,6 +64,17 @@ class LogFeed(Feed):
             self.machines = sorted({*self.machines, *batches})
             self.answered()
             self.deliver(batches)
+
+
+class Preview(Service):
+    """Tells the page that this is the past."""
+
+    def __init__(self, config: Config, feed: LogFeed) -> None:
+        super().__init__(config, feeds=[feed])
+        self.feed = feed
+
+    def status(self) -> dict[str, Any]:
+        return super().status() | {"replay": "ended" if self.feed.ended else "playing"}
 
 
 @contextmanager
@@ -78,4 +92,4 @@ def previewing(feed: LogFeed, config: Config, listen: str) -> Iterator[tuple[Ser
         own = msgspec.structs.replace(
             config, machines=machines, http=http, state_dir=folder, broker=None, mtconnect=(), sparkplug=None
         )
-        yield Service(own, feeds=[feed]), f"{http.url}#token={load_token(http, Path(folder))}"
+        yield Preview(own, feed), f"{http.url}#token={load_token(http, Path(folder))}"

@@ -23,7 +23,7 @@ JOB_WORDS = {
     "change": "CHANGE",
     "measure": "MEASURE",
     "confirm": "replaced?",
-    "due": "this shift",
+    "due": "soon",
     "none": "",
 }
 ALARM_WORDS = {"no_load": "NO LOAD", "overload": "OVERLOAD"}

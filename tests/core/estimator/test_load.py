@@ -85,6 +85,22 @@ def test_an_alarm_comes_at_once_and_goes_when_the_load_returns(load, alarm):
     assert all((each.state == "ok") == (each.alarm is None) for each in said)
 
 
+@pytest.mark.parametrize(
+    ("loads", "idle", "shows"),
+    [
+        (wearing(20), 9, True),
+        ([{"fx.rms": 30.0}] * 9, {"fx.rms": 3.0}, True),
+        ([6] * 20, 4, False),
+        ([14 + i / 9 for i in range(20)], 9, False),  # its rise shows, but its loss would not
+        ([25, 60] * 10, 9, False),
+        ([40] * 2, 9, False),
+    ],
+)
+def test_it_says_whether_a_broken_tool_would_raise_an_alarm(loads, idle, shows):
+    *_, sound, broken = play([*loads, idle])[0]
+    assert sound.breakage_shows == shows == (broken.alarm == "no_load")
+
+
 def test_a_light_cut_does_not_clear_a_lost_load():
     part = [cut(40, operation="rough"), cut(5, operation="chamfer")]
     assert play([*part * 6, cut(5, operation="rough"), part[1]])[0][-1].alarm == "no_load"

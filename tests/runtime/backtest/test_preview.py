@@ -39,6 +39,7 @@ def test_the_page_comes_to_show_what_backtest_says_and_its_buttons_work(log):
                 return {each["tool"]: each for each in json.loads(fetch(f"{url}api/tools")[1])["tools"]}
 
             assert {k: (v["pass"], v["cutting_s"], v["load_rise"]) for k, v in tools().items()} == wanted
+            assert json.loads(fetch(f"{url}api/tools")[1])["status"]["replay"] == "ended"
             event = json.dumps({"id": "a", "type": "tool_replaced", "tool": "1"}).encode()
             assert fetch(f"{url}api/events?machine=mill", event, Authorization=f"Bearer {token}")[0] == 200
             assert tools()["1"]["pass"] == 0

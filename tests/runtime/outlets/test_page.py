@@ -160,7 +160,7 @@ def test_a_wear_is_read_as_people_type_it(page, shop):
     measure(page, "0.5")
     page.click(".answer button", "No, save 0,5 µm")
     page.see(
-        "#entries b", ["Measured 0,5 µm", "Measured 140 µm", "Measured 142,5 µm", "Replaced · on schedule"]
+        "#entries b", ["Measured 0,5 µm", "Measured 140 µm", "Measured 142,5 µm", "Replaced · still good"]
     )
     assert [um for _, um in shop.entries()] == [0.5, 140, 142.5, None]
 
@@ -180,7 +180,7 @@ def test_undo_acts_only_on_what_it_names_and_can_be_reversed(page, shop):
     page.see("#entries button", ["Put back", "Undo"])
     assert page.texts("#undo") == ["Put back"]
     page.click("#entries button", "Undo")
-    page.see("dialog h2", "Take back the replacement (on schedule)")
+    page.see("dialog h2", "Take back the replacement (still good)")
     page.click(SAVE, times=2)
     page.see("#entries button", ["Put back", "Put back"])
     assert (shop.tool().life, shop.tool().number) == (1, 5)
@@ -329,7 +329,7 @@ def a_shift():
 
 def test_it_says_what_to_change_then_to_measure_then_what_is_due(page, show):
     plant = show(*a_shift())
-    assert page.texts("#jobs h2") == ["Change now 2", "Measure 1", "Due this shift 2 next 8 h"]
+    assert page.texts("#jobs h2") == ["Change now 2", "Measure 1", "Due soon 2 next 8 h"]
     assert [names(page, f"#{job}") for job in ("change", "measure", "due", "others")] == [
         ["Tool 5", "T1"], ["T3"], ["T12", "T2"], ["Tool 9", "T1"],
     ]  # fmt: skip
@@ -337,7 +337,7 @@ def test_it_says_what_to_change_then_to_measure_then_what_is_due(page, show):
     assert re.fullmatch(r"12 parts left (2 h|1 h 50 min), at \d\d:\d\d", page.texts("#due .lead")[1])
     page.click(".open", "Tool 9")
     page.see(".figures div", ["Passes cut 62 31 parts", "Cutting time 1 h"])
-    page.see(".basis", ["From the count. Too light to show."])
+    page.see(".basis", "From the count. Too light to show.")
     assert not page.texts("#panel figure") and not re.search("µm|null|NaN|undefined", page.texts("#panel")[0])
     plant.report |= {"silent": ["mill-1"], "scorecards": {"3fa9c1": Score(9, 31.5, 0.4, 8, 0.9, True, 40)}}
     page.click(".open", "T3")
@@ -347,6 +347,18 @@ def test_it_says_what_to_change_then_to_measure_then_what_is_due(page, show):
     page.see(".small", "off by 31.5 µm (promised 8), 40% in")
     page.see(".small", "Without earlier measurements, off by 40")
     assert page.each("#chart .line", "node.points.length") == [3] and len(page.texts("#chart .point")) == 1
+
+
+def test_it_does_not_pass_for_a_guard_where_breakage_cannot_show_nor_for_live_in_a_replay(page, show):
+    plant = show(estimate(tool="T1", **UNKNOWN, breakage_shows=False))
+    page.see("#change .nothing", "Breakage may raise no alarm for any tool")
+    assert "No alarms" not in page.texts("#change")[0] and page.texts("#link") == ["Live"]
+    show(estimate(tool="T2", **UNKNOWN, breakage_shows=True))
+    page.see("#change .nothing", "No alarms. Breakage may raise no alarm for T1 on mill:")
+    page.click(".open", "T1")
+    page.see(".basis", "If this tool breaks, there may be no alarm")
+    plant.report["replay"] = "playing"
+    page.see("#link", ["Replay"])
 
 
 def test_a_search_finds_the_exact_tool_and_hides_nothing_urgent(page, show):

@@ -42,7 +42,7 @@ def test_with_no_model_it_shows_counts_and_load(edgewear, mosquitto, retain):
     header, *rows = edgewear("watch", "--broker", mosquitto.url).stdout.splitlines()
     alarm, due, entered = (" ".join(row.split()) for row in rows)
     assert "wear_um" not in header and alarm.startswith("CHANGE mill 2 NO LOAD") and "STALE" in entered
-    assert due.startswith("this shift mill 1 ok 130 65 1 h+ +23% 20 10 10 min load")
+    assert due.startswith("soon mill 1 ok 130 65 1 h+ +23% 20 10 10 min load")
 
 
 def test_one_table_is_whole_though_the_broker_is_slower_than_the_lull(

@@ -4,7 +4,7 @@ import { $, $$, arrange, clone, element, fill, keepingFocus, write } from "./dom
 import { holdTabStop } from "./keys.js";
 import { find } from "./search.js";
 import { keyOf } from "./service.js";
-import { counted, fullName, span } from "./words.js";
+import { counted, fullName, span, unguarded } from "./words.js";
 
 const JOBS = ["change", "measure", "due", "confirm"];
 const NATURAL = new Intl.Collator(undefined, { numeric: true }).compare;
@@ -22,6 +22,16 @@ function nothingWords(tools) {
   const asOf = tools.every((tool) => tool.stale) ? ", when last heard." : ".";
   const noneDue = untimed.length < tools.length && !tools.some((tool) => tool.job === "due");
   const others = tools.some((tool) => tool.job !== "none") ? " else" : "";
+  const hidden = tools.filter(unguarded);
+  const guarded = hidden.length < tools.length;
+  const some =
+    hidden.length > 3 ? `${hidden.length} of the ${tools.length} tools` : hidden.map(fullName).sort().join(", ");
+  const change = [
+    !tools.some((tool) => tool.job === "change") &&
+      (blind < tools.length ? `Nothing to change${asOf}` : guarded && `No alarms${asOf}`),
+    hidden.length &&
+      `Breakage may raise no alarm for ${guarded ? some : "any tool here"}: the load is too light or uneven, or not known yet.`,
+  ];
   const due = [
     noneDue && `Nothing${others} is due${asOf}`,
     unpaced && `No time yet for ${counted(unpaced, "tool")}, until each has cut twice.`,
@@ -29,7 +39,7 @@ function nothingWords(tools) {
     blind && "It is learnt if you pick the tool and press Replaced at each change.",
   ];
   return {
-    change: (blind === tools.length ? "No alarms" : "Nothing to change") + asOf,
+    change: change.filter(Boolean).join(" "),
     measure: tools.some((tool) => tool.model)
       ? `Nothing ${tools.some((tool) => tool.measure_now) ? "else " : ""}to measure${asOf}`
       : "Nothing now. Measure tools as they come out, so that a model can be trained.",
@@ -90,10 +100,10 @@ export function showBoard(plant, chosen) {
     showSection($("#found"), found ?? []);
     for (const job of JOBS) {
       const [section, own] = [$(`#${job}`), rest.filter((tool) => tool.job === job)];
-      const none = !plant.tools.some((tool) => tool.job === job);
+      const none = job !== "measure" || !plant.tools.some((tool) => tool.job === job);
       section.hidden = !own.length && (Boolean(found) || !nothing[job]);
       showSection(section, own);
-      if (job in nothing) write($(".nothing", section), none || job === "due" ? nothing[job] : "");
+      if (job in nothing) write($(".nothing", section), none ? nothing[job] : "");
     }
     write($("#due small"), `next ${span(plant.shift_s)}`);
     showOthers(found ? [] : rest.filter((tool) => tool.job === "none"));

@@ -43,11 +43,12 @@ function doubtsOf(tool, isTile) {
   const implied =
     (tool.job === "confirm" && "possible_unreported_replacement") ||
     (tool.state === "unknown" && "age_unknown");
-  const quiet = tool.reasons.every((reason) => reason === implied);
+  const why = tool.why.filter((_, index) => tool.reasons[index] !== implied);
   const doubts = words.doubtsOf({
     ...tool,
     stale: !isTile && tool.stale,
-    quality: quiet ? "good" : tool.quality,
+    quality: why.length ? tool.quality : "good",
+    why,
   });
   return doubts.map((doubt) => doubt.join(": ")).join(". ");
 }

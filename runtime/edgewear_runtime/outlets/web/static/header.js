@@ -2,6 +2,10 @@
 import { $, element, fill, write } from "./dom.js";
 import { clock, fullName, span } from "./words.js";
 
+const REPLAY = { playing: "Replay", ended: "Replay ended" };
+
+const linkOf = (plant) => (plant.healthy ? (REPLAY[plant.status.replay] ?? "Live") : "Fault");
+
 function alertsOf(plant, lostFor) {
   if (lostFor != null) {
     return [`No contact with the service${plant ? ` for ${span(lostFor)}. Everything below is stale` : ""}.`];
@@ -21,7 +25,7 @@ export function showHeader(plant, lostFor) {
   const alerts = alertsOf(plant, lostFor);
   if ($("#alerts").textContent !== alerts.join(""))
     $("#alerts").replaceChildren(...alerts.map((text) => element("p", text)));
-  document.body.dataset.link = lostFor != null ? "Offline" : plant.healthy ? "Live" : "Fault";
+  document.body.dataset.link = lostFor != null ? "Offline" : linkOf(plant);
   write($("#link"), document.body.dataset.link);
   if (!plant) return;
   const urgent = plant.tools.filter((tool) => tool.job === "change");
@@ -29,5 +33,5 @@ export function showHeader(plant, lostFor) {
     !urgent.length;
   document.title = `${urgent.length ? `(${urgent.length}) ` : ""}Tool wear`;
   $("#simulated").hidden = !plant.tools.some((tool) => tool.simulated);
-  write($("#clock"), clock(plant.now_ms));
+  write($("#clock"), plant.status.replay ? "" : clock(plant.now_ms));
 }

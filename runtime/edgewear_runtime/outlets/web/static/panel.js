@@ -12,6 +12,7 @@ const RETIRED = {
   offer: "",
   basis: "",
   note: "",
+  guard: "",
   summary: "",
   score: "",
 };
@@ -48,13 +49,15 @@ function figuresOf(tool) {
 }
 
 function textsOf(tool, plant) {
+  const idle = tool.idle_s == null || plant.status.replay ? "" : ` Last cut ${words.span(tool.idle_s)} ago.`;
   return {
     verdict: words.verdictOf(tool),
     advice: adviceOf(tool, plant),
     offer: words.offerOf(tool),
     basis: BASES[tool.basis],
     note: tool.note,
-    summary: `Life ${tool.life} of this pocket.${tool.idle_s == null ? "" : ` Last cut ${words.span(tool.idle_s)} ago.`}`,
+    guard: words.unguarded(tool) ? "If this tool breaks, there may be no alarm." : "",
+    summary: `Life ${tool.life} of this pocket.${idle}`,
     score: words.scoreOf(tool, plant),
   };
 }

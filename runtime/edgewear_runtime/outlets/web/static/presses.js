@@ -1,6 +1,6 @@
 // What each button asks, sends and then reports. A press holds the tool as it stood when the button was pressed,
 // and its event names that life or entry, so the service refuses it if someone else got there first.
-import { ENDINGS, clock, counted, day, fullName, microns } from "./words.js";
+import { ENDINGS, clock, counted, cutOrSeen, day, fullName, microns } from "./words.js";
 
 function described(entry) {
   const wear = entry.wear_um == null ? "" : microns(entry.wear_um);
@@ -8,6 +8,8 @@ function described(entry) {
     entry.cause === "replacement" ? [ENDINGS[entry.ended], wear].filter(Boolean).join(", ") : wear;
   return `the ${entry.cause}${about ? ` (${about})` : ""}`;
 }
+
+const passesOf = (tool) => (cutOrSeen(tool) === "seen" ? "at least " : "") + counted(tool.pass, "pass");
 
 // A press that makes an entry, which can then be taken back.
 const entering = (tool, cause, press) => ({
@@ -18,8 +20,8 @@ const entering = (tool, cause, press) => ({
 
 export const replacing = (tool) =>
   entering(tool, "replacement", {
-    title: `New tool in ${fullName(tool)}`,
-    explanation: `The old tool has cut ${counted(tool.pass, "pass")}. The count starts again.`,
+    title: `Replacement of ${fullName(tool)}`,
+    explanation: `The old tool has cut ${passesOf(tool)}. The count starts again.`,
     fields: ["why", "wear", "ago"],
     wear: "Its flank wear in µm, if measured",
     save: "Save replacement",
@@ -53,7 +55,7 @@ export function measuring(tool) {
     tool.wear_um == null ? "" : `, and its wear is estimated at ${microns(Math.round(tool.wear_um))}`;
   return entering(tool, "measurement", {
     title: `Measurement of ${fullName(tool)}`,
-    explanation: `The tool in use has cut ${counted(tool.pass, "pass")}${estimate}.`,
+    explanation: `The tool in use has cut ${passesOf(tool)}${estimate}.`,
     // Straight after a replacement, the tool worth measuring is the one that came out.
     fields: tool.life > 1 ? ["which", "wear"] : ["wear"],
     measured: tool.life > 1 && tool.pass === 0 ? "removed" : "present",

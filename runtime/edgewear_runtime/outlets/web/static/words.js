@@ -12,7 +12,7 @@ const VERDICTS = {
 };
 const ALARMS = { no_load: "No load: broken or missing?", overload: "Overload: look at the tool" };
 const QUALITIES = { degraded: "In doubt", bad: "Bad data" };
-export const ENDINGS = { worn: "worn", broken: "broken", scheduled: "on schedule", retired: "retired" };
+export const ENDINGS = { worn: "worn", broken: "broken", scheduled: "still good", retired: "retired" };
 
 export const whole = (value) => NUMBER.format(Math.round(value) || 0);
 export const decimal = (value) => NUMBER.format(value);
@@ -46,6 +46,9 @@ export function stateOf(tool) {
   return tool.state === "unknown" && !tool.model ? "counting" : tool.state;
 }
 
+// A quiet page must not pass for a guard over tools whose breakage it could not see.
+export const unguarded = (tool) => !tool.breakage_shows && !tool.alarm;
+
 export const verdictOf = (tool) => ALARMS[tool.alarm] ?? VERDICTS[stateOf(tool)];
 export const cutOrSeen = (tool) => (tool.reasons.includes("age_unknown") ? "seen" : "cut");
 const seemsReplaced = (tool) => tool.reasons.includes("possible_unreported_replacement");
@@ -63,7 +66,7 @@ export function doubtsOf(tool) {
 
 // How long until it is due. Only a running machine gets a time of day.
 export function dueIn(tool, plant) {
-  if (!tool.due_s) return "";
+  if (!tool.due_s || plant.status.replay) return ""; // a replay runs at its own pace
   if (!tool.paced) return `${span(tool.due_s)} or more`;
   if (tool.stale || tool.due_s > plant.shift_s) return `${span(tool.due_s)} of running`;
   const step = tool.due_s > 1800 ? 300_000 : 1; // or the minutes would flicker
