@@ -1,5 +1,6 @@
 """One machine's tags on their way to passes: each reading once and in order, across restarts."""
 
+import uuid
 import zlib
 from collections.abc import Iterator
 from typing import Any
@@ -80,7 +81,10 @@ class Controller:
         for time, (_, raw) in zip(times, readings, strict=True):
             if time is not None:
                 state.offset_s = time - arrived
-            yield from self._read(arrived + state.offset_s if time is None else time, raw, refused)
+            for found in self._read(arrived + state.offset_s if time is None else time, raw, refused):
+                if time is None:  # a backlog arrives all at once, so only a stated time can name a pass
+                    found.start = msgspec.structs.replace(found.start, id=uuid.uuid4().hex)
+                yield found
 
     def batch(self, batch: Batch, refused: list[Refusal]) -> Iterator[FoundPass]:
         state, gap = self.state, batch.after_gap

@@ -99,6 +99,15 @@ def test_messages_with_no_time_that_the_broker_sends_again_count_once(desk):
     assert [found.tool for found in made.passes] == (["1", "2"] * 30)[:-1]
 
 
+def test_a_backlog_with_no_times_loses_no_pass_though_it_arrives_at_once(desk, monkeypatch):
+    made = desk()
+    monkeypatch.setattr("time.monotonic", lambda: 1e6)
+    for number, tool in enumerate((1, 2) * 5):
+        monkeypatch.setattr("time.time", lambda number=number: 1.8e9 + number * 1e-5)
+        made.send(TAGS, {"execution": True, "tool": tool})
+    assert [found.tool for found in made.passes] == (["1", "2"] * 5)[:-1]
+
+
 def test_an_event_with_no_tool_means_the_one_in_the_spindle(desk):
     made = desk()
     made.send(TAGS, {"tool": 7.0})
