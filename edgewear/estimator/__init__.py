@@ -17,7 +17,8 @@ from edgewear.estimator.advice import Advice, graver
 from edgewear.estimator.age import Age, is_new
 from edgewear.estimator.course import Verdict, Watch, amplified
 from edgewear.estimator.encoders.base import Memory
-from edgewear.estimator.estimate import Cause, Estimate, State
+from edgewear.estimator.estimate import Cause, Estimate
+from edgewear.estimator.life import LifeState, as_old
 from edgewear.estimator.load.work import Work
 from edgewear.estimator.measurements import Implausible, check_limit, question
 from edgewear.estimator.quality import worst
@@ -37,30 +38,12 @@ DOUBTS = {
     "unfamiliar_operation",
     "unfamiliar_signals",
     "possible_unreported_replacement",
-    "possible_false_replacement",
+    "repeated_signals",
 }
 BLIND_PASSES = 3  # so too after this many with no usable signals
+COPIED = 0.15  # of a typical life: exact copies of a pass that go on for so long are stale data
 
 OVERDUE = "Most tools are due by now, but its signals show far less wear. Check it and its sensors."
-
-
-def _has_doubt(reasons: Iterable[str]) -> bool:
-    return any(reason.partition(":")[0] in DOUBTS for reason in reasons)
-
-
-class LifeState(msgspec.Struct):
-    age: Age
-    track: Track = msgspec.field(default_factory=Track)
-    state: State = "ok"
-    life_used: float = 0.0
-    limit: tuple[float | None, float] | None = None  # and risk, under which those two were reached
-    reasons: tuple[str, ...] = ()  # to doubt the last step
-    model: str = ""  # which wrote the track
-    run_to_failure: bool = False  # as that model was
-    layout: int = 0  # what the two memories are about
-    watch: Watch = msgspec.field(default_factory=Watch)
-    memory: Memory = msgspec.field(default_factory=Memory)
-    work: Work = msgspec.field(default_factory=Work)
 
 
 class Estimator:
@@ -84,8 +67,9 @@ class Estimator:
         `after` is the state of the tool that came out. With it, a replacement that never happened is noticed.
         """
         life = LifeState(Age(passes, age_known), model=self.model_id, run_to_failure=self.spec.run_to_failure)
-        if after and after.layout == self.layout:
-            life.layout, life.watch = self.layout, after.watch.successor()
+        before = after if after is None or after.watch.recent else after.old  # if replaced again, uncut
+        if before and before.layout == self.layout:
+            life.old = deepcopy(msgspec.structs.replace(before, work=Work(), old=None))
         return life
 
     def after_replacement(self, life: LifeState) -> Estimate:
@@ -97,7 +81,8 @@ class Estimator:
         life = deepcopy(life)
         self._adopt(life)
         self.spec.tracker.step(life.track, life.age.cuts, None)
-        return self._estimate(life, "pass", list(life.reasons))
+        estimate = self._estimate(life, "pass", list(life.reasons))
+        return as_old(estimate, self.standing(life.old)) if life.old and life.may_be_old else estimate
 
     def unaided_um(self, life: LifeState) -> float | None:
         """The wear that this model would believe, had the tool never been measured."""
@@ -105,23 +90,30 @@ class Estimator:
         if self.spec.run_to_failure or life.model != self.model_id:
             return None
         track = msgspec.structs.replace(track, measured=None, least=0.0) if track.measured else track
-        return round(tracker.wear(tracker.believe(track).root), 2)
+        return round(tracker.wear(tracker.level(track)), 2)
 
     def after_pass(self, life: LifeState, cut: Cut) -> Estimate:
         self._adopt(life)
         tracker, age, track = self.spec.tracker, life.age, life.track
         reasons, showed, marks = self.spec.screen.first_look(self.spec.sensing, cut)
+        if life.old and marks is not None and not life.may_be_old:
+            life.old = life.old if self._carries_on(life.old, cut, marks) else None
+        before = age.passes
         age.advance(cut.number, showed)
         age.place(cut.part, cut.per_part)
         if age.known and track.head:
             track.head, track.smooth = 0.0, None
         wear, suspect = (None, False) if marks is None else self._read(life, cut, marks, reasons)
-        if tracker.step(track, age.cuts, wear, suspect):
+        if tracker.step(track, age.cuts, wear, suspect, life.watch.spell(age)):
             reasons.append("outlier_pass")
         if tracker.is_unsteady(track):
             reasons.append("unfamiliar_signals")
         life.work.accompany(self.spec.sensing, cut, reasons, age)
-        return self._estimate(life, "pass", reasons)
+        estimate = self._estimate(life, "pass", reasons)
+        if life.old and life.may_be_old:
+            number = cut.number and life.old.age.passes + age.passes - before
+            return as_old(estimate, self.after_pass(life.old, replace(cut, number=number)))
+        return estimate
 
     def after_measurement(self, life: LifeState, wear_um: float, confirm: bool = False) -> Estimate:
         """Correct the tool with the wear measured after its last pass.
@@ -134,7 +126,9 @@ class Estimator:
         life.age.in_doubt = False
         if not self.spec.run_to_failure:
             tracker, watch = self.spec.tracker, life.watch
-            if watch.renewed is not None and self._was_replaced(life, wear_um):
+            if life.old and (not life.may_be_old or self._is_young(life.old, life.age.cuts, wear_um)):
+                life.old = None
+            if watch.renewed is not None and self._is_young(life, life.age.cuts - watch.renewed, wear_um):
                 life.age.air += watch.renewed
                 life.track, life.memory.conditions = Track(), b""
                 watch.renew()
@@ -148,6 +142,8 @@ class Estimator:
             life.state, life.life_used = "ok", 0.0
         estimate = self._estimate(life, "measurement", [])
         estimate.measured_um = wear_um
+        if life.old and life.may_be_old:
+            return as_old(estimate, self.after_measurement(life.old, wear_um, confirm=True))
         return estimate
 
     def _read(
@@ -193,7 +189,7 @@ class Estimator:
         reasons += ["unfamiliar_signals"] * (verdict.shifted or watch.sagging or operation in watch.odd)
         reasons += ["outlier_pass"] * verdict.outlier
         reasons += ["possible_unreported_replacement"] * (watch.renewed is not None)
-        reasons += ["possible_false_replacement"] * watch.unchanged
+        reasons += ["repeated_signals"] * (watch.copies >= max(BLIND_PASSES, COPIED * spec.tracker.life))
         return operation, verdict
 
     def _question(self, life: LifeState, wear_um: float) -> None:
@@ -207,7 +203,9 @@ class Estimator:
             tracker.believe(track),
             tracker.believe(msgspec.structs.replace(track, measured=None, least=0.0)),
         ]
-        if _has_doubt(life.reasons):
+        if life.old and life.may_be_old:
+            beliefs.insert(0, tracker.believe(life.old.track))
+        if life.may_be_old or self._has_doubt(life.reasons):
             beliefs.append(tracker.believe(Track(age=life.age.cuts)))
         if life.watch.renewed is not None:
             beliefs.append(tracker.believe(Track(age=life.age.cuts - life.watch.renewed)))
@@ -217,17 +215,31 @@ class Estimator:
 
         return question(wear_um, tracker.wear(beliefs[0].root), surprise, self.limit_um or math.inf)
 
-    def _was_replaced(self, life: LifeState, wear_um: float) -> bool:
-        """Whether a measurement fits a tool that was new when the signals fell, better than the old one."""
+    def _carries_on(self, old: LifeState, cut: Cut, marks: np.ndarray) -> bool:
+        screen = self.spec.screen
+        operation = (cut.operation or "") if screen.operations else ""
+        return self.spec.course.carries_on(
+            old.watch, marks[0], operation, screen.conditions.feed(cut.conditions)
+        )
+
+    def _is_young(self, life: LifeState, age: int, wear_um: float) -> bool:
+        """Whether a measurement fits a usual tool of this age better than it does `life`."""
         tracker, root = self.spec.tracker, self.spec.tracker.root(wear_um)
-        young = tracker.usual(life.age.cuts - (life.watch.renewed or 0))
-        return abs(root - young) < abs(root - tracker.believe(life.track).root)
+        return abs(root - tracker.usual(age)) < abs(root - tracker.level(life.track))
+
+    def _has_doubt(self, reasons: Iterable[str]) -> bool:
+        """A fault of a channel that says nothing about wear is none."""
+        parted = (reason.partition(":") for reason in reasons)
+        return any(
+            code in DOUBTS and subject not in self.spec.screen.bystanders for code, _, subject in parted
+        )
 
     def _adopt(self, life: LifeState) -> None:
         """Carry on a life that another model or limit began: keep its age and wear, but no more than fits."""
         if life.layout != self.layout:
             life.layout, life.watch, life.memory = self.layout, Watch(), Memory()
             life.work.trend.operations.clear()
+            life.old = life.old if life.old and life.old.layout == self.layout else None
         if life.run_to_failure != self.spec.run_to_failure:
             life.run_to_failure, life.track = self.spec.run_to_failure, Track(age=life.age.cuts)
         if life.model != self.model_id:
@@ -251,12 +263,12 @@ class Estimator:
         )
         if not age.known and track.smooth is None:
             return life.work.show(estimate, age)
-        doubted = track.blind >= BLIND_PASSES or _has_doubt(reasons)
-        doubted &= self.spec.tracker.tracked
+        doubted = self.spec.tracker.tracked and (track.blind >= BLIND_PASSES or self._has_doubt(reasons))
         self.advice.give(estimate, track, doubted, age)
         estimate.state = graver(estimate.state, life.state)
         estimate.life_used = max(estimate.life_used or 0.0, life.life_used)
-        if not doubted or life.watch.sagging:  # what is said in a spell of doubt is taken back when it lifts
+        # What is said in a spell of doubt, or of heavy cutting, is taken back when that is over.
+        if life.watch.sagging or (not doubted and self.spec.tracker.is_final(track)):
             life.state, life.life_used = estimate.state, estimate.life_used
         if age.silent or life.watch.is_alarming:
             estimate.state = graver(estimate.state, "warning")

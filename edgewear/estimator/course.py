@@ -15,6 +15,7 @@ import numpy as np
 from edgewear.estimator.age import Age
 from edgewear.estimator.curve import Curve
 from edgewear.estimator.encoders.start import MOST_OPERATIONS, Packed, Starts
+from edgewear.estimator.tracker import SPELL
 from edgewear.features.names import SHAPE, SPECTRUM
 from edgewear.sensing import Observation, Sensing
 
@@ -28,8 +29,7 @@ DEGREES = dict.fromkeys((*SHAPE, *SPECTRUM, "zero_crossings"), 0) | {
 KIENZLE = 0.75  # cutting force grows with about this power of the feed
 LEAST_FEED = 0.03  # as a log: a smaller change of the override cannot be told from noise
 NOTABLE = math.log(1.15)  # a smaller step is taken out with no doubt raised
-SPELL_PARTS = 4  # heavier cutting that lasts longer than this may be a chipped edge, and is read as wear
-SAME_TOOL = 3.0  # times a channel's usual change from pass to pass
+SAME_TOOL, CLEARLY = 3.0, 2.0  # in a channel's usual changes from pass to pass: see `carries_on`
 STOPPED = math.log(0.4)  # after a step down to this, the tool may be broken and only rubbing
 RENEWED, RENEWED_PASSES = 0.25, 3  # of its rise: signals that fall back to this for so long read as new
 
@@ -71,22 +71,17 @@ class Watch(msgspec.Struct):
     peak: float = 0.0  # of those
     sagging: bool = False  # they have stayed flat, or fallen, while the tool aged
     renewed: int | None = None  # the age at which they fell back to new
-    old_tool: dict[str, tuple[Packed, Packed]] = {}  # by operation, its strengths when new and at the last
-    unchanged: bool = False  # this tool began where that one ended
+    copies: int = 0  # passes in a row that read exactly as the last of their operation did
 
     @property
     def is_alarming(self) -> bool:
         """The tool may be far more worn than its signals are taken to say."""
         least, most = sorted((self.shift, self.shift - self.vouched))
-        return self.unchanged or least > NOTABLE or most < STOPPED
+        return least > NOTABLE or most < STOPPED
 
-    def successor(self) -> "Watch":
-        """For the next tool in the pocket."""
-        watch = Watch()
-        for name in self.recent.keys() & self.starts.settled.keys():
-            last = (np.frombuffer(self.recent[name].strength) + self.shift).tobytes()
-            watch.old_tool[name] = self.starts.settled[name][: len(last)], last
-        return watch
+    def spell(self, age: Age) -> int:
+        """The most passes that a spell of heavier cutting lasts."""
+        return SPELL * max(age.per_part, len(self.recent))
 
     def renew(self) -> None:
         """The lasting step was a new tool, not a change of gain."""
@@ -97,7 +92,7 @@ class Watch(msgspec.Struct):
     def vouch(self) -> None:
         """A measurement has shown what the tool is really like."""
         self.vouched, self.rises, self.peak = self.shift, [], 0.0
-        self.renewed, self.unchanged = None, False
+        self.renewed = None
 
 
 class Verdict(NamedTuple):
@@ -139,6 +134,17 @@ class Course(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             watch.strayed.add(given)
         return given if again else ""
 
+    def carries_on(self, old: Watch, strength: np.ndarray, operation: str, feed: float) -> bool:
+        """Whether a first pass is as near the old tool's last as its next would be, and unlike its start."""
+        if operation not in old.recent or operation not in old.starts.settled:
+            return False
+        new = np.frombuffer(old.starts.settled[operation])[: len(strength)]
+        last = np.frombuffer(old.recent[operation].strength) + old.shift
+        apart = np.abs(strength - old.feed_power * feed - [new, last]) * np.sqrt(self.weights)
+        from_new, from_last = np.nan_to_num(apart).mean(axis=1)
+        is_clear = from_new - from_last > max(from_last, CLEARLY / math.sqrt(len(strength)))
+        return bool(from_last < SAME_TOOL and is_clear)
+
     def follow(
         self, watch: Watch, marks: np.ndarray, operation: str, feed: float, age: Age, from_new: bool
     ) -> tuple[Verdict, np.ndarray]:
@@ -150,9 +156,9 @@ class Course(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             watch.feed_power = min(max(step / feed, 0.0), 2 * KIENZLE)
         watch.feed, watch.shifted = feed, watch.shifted + 1
         strength = marks[0] - watch.feed_power * feed
-        if operation in watch.old_tool:
-            watch.unchanged = self._carries_on(strength, *watch.old_tool[operation])
-        watch.old_tool = {}
+        last = watch.recent.get(operation)
+        is_copy = last and last.strength == (strength - watch.shift).tobytes() and np.isfinite(marks[1]).any()
+        watch.copies = watch.copies + 1 if is_copy else 0
         outlier = self._take_step(watch, operation, strength)
         start = watch.starts.add(np.concatenate([strength - watch.shift, *marks[1:]]), operation)
         if operation in watch.recent:
@@ -162,7 +168,7 @@ class Course(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             self._take_rise(watch, age.cuts)
 
         fresh = watch.shift - watch.vouched
-        lasting = watch.shifted > SPELL_PARTS * max(age.per_part, len(watch.recent))
+        lasting = watch.shifted > watch.spell(age)
         gain = watch.vouched + (0.0 if fresh > 0 and lasting else fresh)
         watch.sagging = max(watch.rises[-2:], default=math.inf) - min(watch.shift, 0.0) < self.least.at(
             age.cuts * from_new
@@ -184,7 +190,7 @@ class Course(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
                 watch.stray = step
                 return True
             else:
-                trail = [step + each for each in [0.0, *recent.trail][:SPELL_PARTS]]
+                trail = [step + each for each in [0.0, *recent.trail][:SPELL]]
         watch.stray = 0.0
         if recent or len(watch.recent) < MOST_OPERATIONS:
             watch.recent[operation] = Recent((strength - watch.shift).tobytes(), trail)
@@ -202,14 +208,6 @@ class Course(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         if watch.renewed is None and has_risen and max(watch.rises) < RENEWED * watch.peak:
             watch.renewed = max(age - RENEWED_PASSES - len(watch.recent) * 3 // 4, 0)
         watch.peak = max(watch.peak, min(watch.rises))
-
-    def _carries_on(self, strength: np.ndarray, new: Packed, last: Packed) -> bool:
-        """Whether a first pass is about as near the old tool's last as the next would have been."""
-        apart = np.nan_to_num(
-            np.abs(strength - [np.frombuffer(new), np.frombuffer(last)]) * np.sqrt(self.weights)
-        )
-        from_new, from_last = apart.mean(axis=1)
-        return bool(from_last < SAME_TOOL and from_new > max(SAME_TOOL, 2 * from_last))
 
     def _step(self, watch: Watch, operation: str, strength: np.ndarray) -> float:
         return (

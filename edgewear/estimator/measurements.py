@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 from edgewear.errors import InputError
-from edgewear.estimator.tracker import COVERED
+from edgewear.estimator.noise import COVERED
 
 LEAST_UM = 2.0  # no microscope resolves less, so a smaller number above zero is in millimetres
 SURPRISING, IMPOSSIBLE = 2.5, 4.0  # deviations: refused where a slip explains the number, and in any case

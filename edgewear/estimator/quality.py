@@ -38,6 +38,7 @@ REASONS = {
     "unfamiliar_condition": Reason("degraded", "A cutting condition is outside those trained on"),
     "unfamiliar_operation": Reason("degraded", "The model was not trained on this operation"),
     "unfamiliar_signals": Reason("degraded", "The signals are unlike the training data"),
+    "repeated_signals": Reason("degraded", "The signals are exact copies of an earlier pass's"),
     "outlier_pass": Reason("degraded", "This pass disagrees with those before it"),
     "possible_unreported_replacement": Reason("degraded", "The tool reads as new: was it replaced?"),
     "possible_false_replacement": Reason(

@@ -73,6 +73,7 @@ class Screen(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True)
     lengths: tuple[int, int] | None = None  # the extremes, in samples, where the window grows with the pass
     often_dead: tuple[str, ...] = ()  # channels that were so in most of training, and are not flagged for it
     often_clipped: tuple[str, ...] = ()
+    bystanders: tuple[str, ...] = ()  # channels that said next to nothing about wear
     operations: tuple[str, ...] = ()
     conditions: Conditions = Conditions()
 
@@ -122,8 +123,9 @@ class Screen(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True)
         ):
             names = (sensing.channels[row] for row in channels.nonzero()[0])
             reasons += [f"{reason}:{name}" for name in names if name not in excused]
-        beyond = ((marks < low - UNFAMILIAR) | (marks > high + UNFAMILIAR)).any()
-        if beyond or self._has_other_length(cut.observation.samples):
+        beyond = ((marks < low - UNFAMILIAR) | (marks > high + UNFAMILIAR)).any(axis=0)
+        odd = {sensing.channels[row] for row in beyond.nonzero()[0]} - set(self.bystanders)
+        if odd or self._has_other_length(cut.observation.samples):
             reasons.append("unfamiliar_signals")
         if (cut.operation or "") not in (self.operations or ("",)):
             reasons.append("unfamiliar_operation")

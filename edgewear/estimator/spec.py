@@ -22,6 +22,7 @@ class Promise(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     passes_left_mae: float | None = None
     late_share: float | None = None  # at the model's own limit and risk
     life_used_share: float | None = None
+    wear_um: float | None = None  # the mean of the labels that `mae_um` is for
 
 
 class Spec(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):

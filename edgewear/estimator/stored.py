@@ -12,8 +12,9 @@ from edgewear.estimator.course import Course, Newness, Recent, Watch
 from edgewear.estimator.curve import Curve
 from edgewear.estimator.encoders.base import Memory
 from edgewear.estimator.encoders.start import Packed, Starts
+from edgewear.estimator.noise import COVERED, Noise
 from edgewear.estimator.spec import Spec
-from edgewear.estimator.tracker import COVERED, Anchor, Noise, Track, Tracker
+from edgewear.estimator.tracker import Anchor, Track, Tracker
 
 Keyed = dict[str, list[float]]  # version 1 kept its memories so, with 1e300 for NaN
 

@@ -9,20 +9,18 @@ Without wear labels, wear stands for the share of life used, and the limit is 1.
 """
 
 import math
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import msgspec
-import numpy as np
 
 from edgewear.estimator.curve import Curve
+from edgewear.estimator.noise import COVERED, OLDEST, Amount, Noise
 
-Amount = TypeVar("Amount", float, np.ndarray)
-
-COVERED = 1.645  # standard deviations on each side of a 90% interval
 MEASURING = 0.015  # the standard deviation of a measurement, as a share of its root
 LEAST_ERROR = 0.04  # of a worn tool's root: a measurement is not questioned for less
 MOST_LEFT = 1e9  # passes: a flat curve or a far limit must not overflow a 32-bit tag
-WANDER = 10.0  # in a typical life, a tool's readings cross this many times the variance between tools
+SUDDEN = 2.0  # deviations by which the readings outrun the curve in a surge
+SPELL = 4  # parts: heavier cutting that lasts longer than this may be a chipped edge, and is read as wear
 
 
 class Anchor(msgspec.Struct, frozen=True):
@@ -46,6 +44,8 @@ class Track(msgspec.Struct):
     jumped: float = 0.0  # the lasting jumps in its root since the last measurement
     rebase: bool = False  # the next reading is on another scale, as from another model
     measured: Anchor | None = None
+    surge: float = 0.0  # how far its root has lately outrun the curve
+    surged: int = 0  # passes for which that has been more than a tool does by itself
 
 
 class Belief(NamedTuple):
@@ -54,25 +54,6 @@ class Belief(NamedTuple):
     age: float
     root: float
     deviation: float
-
-
-class Noise(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """How the readings did on held-out tools, in roots. The defaults leave readings as they are."""
-
-    reading: float = 0.0  # from one pass to the next
-    spread: float = 1.0  # of tools' readings about the curve
-    gate: float | None = None  # a reading this many deviations from the expected waits for the next
-    trust: float = 1.0  # the share of the readings' distance from the curve that is real
-    follow: float = 1.0  # the same for a change in that distance, after a measurement
-    error: float = 0.0  # of the wear, with no measurement
-    drift: float = 0.0  # of the wear, one typical life after a measurement
-    pace: float = 0.0  # of the log of the passes left, were the wear known
-    margin: float = 1.0  # how many times `error` it took to be in time
-    unexplained: float = 0.0  # the share of the curve's error that the readings left
-
-    def wander(self, lives: Amount) -> Amount:
-        """The variance that the readings' distance from the curve gains in this share of a life."""
-        return WANDER * self.spread**2 * lives
 
 
 class Tracker(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -103,10 +84,16 @@ class Tracker(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         wear = self.curve.at(age)
         return self.root(wear if self.floor else min(wear, 1.0))
 
-    def step(self, track: Track, age: int, reading: float | None, suspect: bool = False) -> bool:
-        """Move on to pass `age`. Returns whether the reading was held back, as a lone `suspect` one is."""
+    def step(
+        self, track: Track, age: int, reading: float | None, suspect: bool = False, spell: int = SPELL
+    ) -> bool:
+        """Move on to pass `age`. Returns whether the reading was held back, as a lone `suspect` one is.
+
+        A surge that outlasts a `spell` of passes is final.
+        """
         noise, passes, held = self.noise, age - track.age, False
-        expected, variance = self._expected(track, age), noise.spread**2
+        expected = foreseen = self._expected(track, age)
+        variance = noise.spread**2
         if track.smooth is not None:
             variance = track.variance + noise.wander(passes / self.life)
         if reading is not None:
@@ -116,44 +103,60 @@ class Tracker(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             if track.rebase and (anchor := track.measured):
                 smooth = self.wear(self.root(anchor.smooth) + miss)
                 track.measured = msgspec.structs.replace(anchor, smooth=smooth)
-            if track.rebase or (strays and (side == track.stray or (suspect and track.stray))):
-                track.jumped += 0.0 if track.rebase or track.smooth is None else miss
-                track.jumped *= abs(track.jumped) > abs(miss) / 2 or track.rebase  # else it jumped back
+            jumps = strays and (side == track.stray or (suspect and track.stray != 0))
+            if track.rebase or jumps:
                 expected, variance, side = expected + miss, noise.reading**2, 0
             elif not strays:
                 expected, variance = expected + gain * miss, (1 - gain) * variance
+            if track.smooth is not None and not track.rebase:
+                self._note_move(track, expected - foreseen, jumps, spell)
             held, track.stray, track.rebase = bool(side), side, False
         if track.smooth is not None or not (reading is None or held):
             track.smooth, track.variance = self.wear(expected), variance
         track.age, track.blind = age, track.blind + passes if reading is None else 0
-        if self.tracked and track.smooth is not None and track.jumped <= noise.error:  # a jump may be undone
-            track.least = max(track.least, self.wear(self._level(track)))
+        if self.tracked and track.smooth is not None and self.is_final(track):
+            track.least = max(track.least, self.wear(self._as_read(track)))
         return held
 
     def measure(self, track: Track, wear: float) -> None:
         track.smooth = self.wear(self._expected(track, track.age))
         track.measured = Anchor(track.age, wear, track.smooth)
-        track.least, track.blind, track.jumped = wear if self.tracked else 0.0, 0, 0.0
+        track.least, track.blind = wear if self.tracked else 0.0, 0
+        track.jumped, track.surge, track.surged = 0.0, 0.0, 0
+
+    def level(self, track: Track) -> float:
+        """The root of the wear."""
+        return max(self._as_read(track), self.root(track.least))
 
     def believe(self, track: Track) -> Belief:
-        noise, root = self.noise, max(self._level(track), self.root(track.least))
-        variance = noise.error**2
+        root = self.level(track)
+        return Belief(track.age + track.head, root, self.deviation(track, root))
+
+    def deviation(self, track: Track, root: float, later: float = 0.0) -> float:
+        """Of the wear's root, if it is believed to be `root` so many passes from now."""
+        noise, age = self.noise, track.age + track.head
+        grown = noise.grown(min(max(self.progress(age + later, root - self.usual(0)), 0.0), OLDEST))
         if anchor := track.measured:
-            rise = max(root - self.root(anchor.wear), 0.0)
-            lives = self.progress(track.age - anchor.age, rise)
-            variance = noise.drift**2 * lives + (MEASURING * root * self.tracked) ** 2
-        variance += self.tracked * (noise.trust * noise.spread) ** 2 * track.blind / self.life
-        return Belief(track.age + track.head, root, math.sqrt(variance))
+            lives = self.progress(track.age + later - anchor.age, max(root - self.root(anchor.wear), 0.0))
+            variance = (grown * noise.drift) ** 2 * lives + (MEASURING * root * self.tracked) ** 2
+        else:
+            variance = (grown * noise.error) ** 2
+        unseen = self.tracked * (noise.trust * noise.spread) ** 2 * track.blind / self.life
+        return math.sqrt(variance + unseen)
 
     def surprise(self, belief: Belief, wear: float) -> float:
         """Deviations between a measurement and the belief, were that no surer than an unmeasured tool's."""
         deviation = max(belief.deviation, self.noise.error, LEAST_ERROR * self.usual(self.life))
         return abs(self.root(wear) - belief.root) / deviation
 
+    def is_final(self, track: Track) -> bool:
+        """False after a sudden rise, which may be a spell of heavy cutting and be taken back."""
+        return not self.tracked or (track.jumped <= 0 and not track.surged)
+
     def is_unsteady(self, track: Track) -> bool:
         """Whether the readings jumped or fell back, and stayed. A changed gain looks just like a chip."""
-        fallen = self.root(track.least) - self._level(track)
-        return self.tracked and max(abs(track.jumped), fallen) > COVERED * self.noise.error
+        fallen = self.root(track.least) - self._as_read(track)
+        return self.tracked and (track.jumped != 0 or fallen > COVERED * self.noise.error)
 
     def lag(self, track: Track) -> float:
         """How far the readings have fallen behind the curve, since new or since the last measurement."""
@@ -195,6 +198,18 @@ class Tracker(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         left = (tool.age_at(limit) - age for tool, age in zip(self.tools, begun, strict=True))
         return sorted(min(max(each, 0.0), MOST_LEFT) for each in left)
 
+    def _note_move(self, track: Track, moved: float, jumps: bool, spell: int) -> None:
+        """The readings have moved against the curve. A fall is first of all the end of a surge."""
+        if track.jumped or jumps:
+            track.jumped += moved + (track.surge if moved < 0 and not track.jumped else 0.0)
+            is_back = abs(track.jumped) <= max(COVERED * self.noise.error, abs(moved) / 2)
+            track.jumped = 0.0 if is_back else track.jumped
+        fading = 1.0 if 0 < track.surged <= spell else 1 - 1 / spell
+        track.surge = max(fading * track.surge + moved, 0.0)
+        usual = min(self.noise.error**2, self.noise.wander(spell / self.life)) + self.noise.reading**2
+        is_sudden = track.surge > SUDDEN * math.sqrt(usual)
+        track.surged = track.surged + 1 if is_sudden else 0
+
     def _expected(self, track: Track, age: int) -> float:
         """The root of the reading at this age."""
         usual = self.usual(age + track.head)
@@ -202,13 +217,12 @@ class Tracker(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             return usual
         return usual + self.root(track.smooth) - self.usual(track.age + track.head)
 
-    def _level(self, track: Track) -> float:
+    def _as_read(self, track: Track) -> float:
+        """The root of the wear by the present readings, though it were less than before."""
         usual, noise = self.usual(track.age + track.head), self.noise
         apart = 0.0 if track.smooth is None else self.root(track.smooth) - usual
         if not (anchor := track.measured):
             return usual + noise.trust * apart
         then, found = self.usual(anchor.age + track.head), self.root(anchor.wear)
-        was_apart = self.root(anchor.smooth) - then
-        # Half of the surprise is put down to the tool's pace, and half to where it began.
-        pace = math.sqrt(found / max(then + noise.trust * was_apart, found / 4)) if self.tracked else 1.0
-        return found + pace * (usual - then + noise.follow * (apart - was_apart))
+        read = usual + apart - self.root(anchor.smooth)
+        return found + noise.rise((usual - then) * found / max(then, found / 4), read)

@@ -17,11 +17,11 @@ from edgewear_train.scores import due_at, score, score_calls, try_out
 
 LIMITS = {"phm2010": (120, 140, 160), "nasa-milling": (300, 400, 500), "nuaa": (130, 150, 180, 200)}
 DOCUMENTED = {
-    "phm2010": {"late_share": 0, "life_used_share": 0.81, "mae": 9.6, "coverage": 0.89, "interval_width": 44},
-    "nasa-milling": {"late_share": 0.12, "life_used_share": 0.82, "pooled_mae": 64.7, "coverage": 0.92},
-    "nuaa": {"late_share": 0.04, "life_used_share": 0.75, "mae": 23.3, "coverage": 0.91},
-    "drills": {"late_share": 0, "life_used_share": 0.88, "passes_left_mae": 3.03, "good_share": 0.96},
-    "lathe": {"late_share": 0.2, "life_used_share": 0.72, "early_ok_share": 0.91},
+    "phm2010": {"late_share": 0, "life_used_share": 0.75, "mae": 9.6, "coverage": 0.89, "interval_width": 44},
+    "nasa-milling": {"late_share": 0.12, "life_used_share": 0.83, "pooled_mae": 64.7, "coverage": 0.92},
+    "nuaa": {"late_share": 0.04, "life_used_share": 0.76, "mae": 23.3, "coverage": 0.86},
+    "drills": {"late_share": 0, "life_used_share": 0.89, "passes_left_mae": 3.03, "good_share": 0.96},
+    "lathe": {"late_share": 0.2, "life_used_share": 0.72},
 }
 
 
@@ -60,13 +60,13 @@ def test_the_documented_scores(folds, name):
     assert {key: scores[key] for key in DOCUMENTED[name]} == pytest.approx(
         DOCUMENTED[name], rel=0.03, abs=0.03
     )
-    assert scores["passes_left_low_holds"] >= 0.9
+    assert scores["passes_left_low_holds"] >= 0.9 and scores["early_ok_share"] >= 0.89
 
 
 def test_one_measurement_on_request_buys_life(folds):
     trials = [each for name in LIMITS for each in trials_at(folds, name, LIMITS[name], measure_on_request=1)]
     scores = score(trials)
-    assert (scores.late_share, scores.life_used_share) == pytest.approx((0.09, 0.87), abs=0.02)
+    assert (scores.late_share, scores.life_used_share) == pytest.approx((0.09, 0.89), abs=0.02)
     assert scores.passes_left_low_holds >= 0.9
 
 

@@ -3,6 +3,7 @@
 from copy import deepcopy
 from dataclasses import replace
 
+import msgspec
 import numpy as np
 import pytest
 
@@ -11,6 +12,7 @@ from edgewear.dataset.observing import observe
 from edgewear.errors import InputError
 from edgewear.estimator import Estimator, Implausible
 from edgewear.estimator.measurements import question
+from edgewear.estimator.stored import decode_life
 from edgewear.estimator.tracker import Track
 from edgewear_train.evaluation.faults import Victim
 from edgewear_train.fitting import fit, plan
@@ -95,9 +97,22 @@ def test_after_an_unreported_replacement_a_measurement_starts_the_life_afresh(to
 
 
 def test_a_replacement_that_never_happened_is_noticed_and_a_real_one_is_not_doubted(tool):
-    stayed = tool.play(tool.not_replaced(0.7))[-1]
-    assert stayed.state != "ok" and "possible_false_replacement" in stayed.reasons
+    stayed, clean = tool.play(tool.not_replaced(0.7)), tool.play(tool.clean())
+    assert stayed[-1].number == 17 and "possible_false_replacement" in stayed[-1].reasons
+    assert called(stayed) == called(clean) and stayed[-1].wear_high_um >= clean[-1].wear_high_um
+    assert "ok" not in {each.state for each in stayed[-17:]}
     assert tool.play([*tool.life.cuts, None, *tool.life.cuts]) == tool.play(tool.clean())
+
+
+@pytest.mark.parametrize(("um", "is_old"), [(150, True), (55, False)])
+def test_a_measurement_tells_whether_the_old_tool_is_still_in(tool, um, is_old):
+    life = tool.estimator.new_life(after=after(tool, 42)[0])
+    for cut in tool.life.cuts[42:45]:
+        tool.estimator.after_pass(life, replace(cut, number=None))
+    life = decode_life(msgspec.msgpack.encode(life))
+    measured = tool.estimator.after_measurement(life, um)
+    assert (measured.number, measured.wear_um) == (3, pytest.approx(um))
+    assert ("possible_false_replacement" in measured.reasons) == (measured.passes_left < 20) == is_old
 
 
 @pytest.mark.parametrize("per_part", [1, 4, 50])

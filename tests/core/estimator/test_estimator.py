@@ -186,6 +186,12 @@ def test_training_encodes_a_life_as_serving_does(simulated, monkeypatch):
     assert [life.from_new for life in fitted] == [False, True, True] and fitted[1].numbers[4] == 5
 
 
+def test_a_gateway_that_sends_one_pass_again_and_again_is_doubted(estimator, passes):
+    stale = follow(estimator, [*passes[:12], *[passes[11]] * 12])
+    doubted = ["repeated_signals" in each.reasons for each in stale]
+    assert not any(doubted[:15]) and all(doubted[17:]) and stale[-1].state == "replace"
+
+
 def test_a_pass_of_quite_another_length_is_not_good(estimator, passes):
     estimates = follow(estimator, [passes[0], passes[1][:, :1200], passes[2][:, :200]])
     assert [estimate.quality for estimate in estimates] == ["good", "good", "degraded"]

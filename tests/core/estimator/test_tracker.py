@@ -4,13 +4,16 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
+from scipy import stats
 
 from edgewear.errors import InputError
 from edgewear.estimator.advice import Advice, at_risk
 from edgewear.estimator.age import Age
 from edgewear.estimator.curve import Curve
 from edgewear.estimator.estimate import Estimate
-from edgewear.estimator.tracker import Noise, Track, Tracker
+from edgewear.estimator.noise import Noise
+from edgewear.estimator.tracker import Track, Tracker
 
 NOISE = Noise(reading=0.1, spread=0.4, gate=4, trust=1, follow=0.8, error=0.5, drift=0.7, pace=0.2)
 TOOLS = [Curve([0, life], [50, 150]) for life in (70, 100, 130)]
@@ -75,6 +78,27 @@ def test_a_lasting_jump_is_followed_and_can_be_taken_back():
     assert wear(jumped)[31:] == pytest.approx(on_curve(32, 40, more=40), abs=1) and TRACKER.is_unsteady(track)
     assert follow(on_curve(41, 45), track)[-1].wear_um == pytest.approx(95, abs=1)
     assert not TRACKER.is_unsteady(track)
+
+
+@pytest.mark.parametrize(("passes", "lasts"), [(3, False), (25, True)])
+def test_a_surge_too_gradual_for_a_jump_is_taken_back_unless_it_lasts(passes, lasts):
+    track, surge = Track(), [50.0 + age + min(9 * (age - 30), 27) for age in range(31, 33 + passes)]
+    assert follow(on_curve(1, 30) + surge, track)[-1].wear_um > 102 + passes and not track.jumped
+    after = follow(on_curve(33 + passes, 38 + passes), track)[-1]
+    assert (after.wear_um > 93 + passes) == TRACKER.is_unsteady(track) == lasts
+
+
+def test_the_interval_grows_through_a_life_as_it_did_on_held_out_tools():
+    growing = replace(TRACKER, noise=replace(NOISE, growth=1.5))
+    young, old = (growing.believe(Track(age, smooth=50.0 + age)).deviation for age in (10, 100))
+    assert young < 0.6 * NOISE.error and old > 1.8 * NOISE.error
+
+
+@pytest.mark.parametrize("evidence", [3, 5, 20])
+@pytest.mark.parametrize("risk", [0.3, 0.1, 0.05])
+def test_few_tools_call_for_students_t(evidence, risk):
+    deviations = replace(NOISE, evidence=evidence).deviations(risk)
+    assert deviations == pytest.approx(stats.t.isf(risk, evidence), rel=0.02)
 
 
 def test_without_readings_it_follows_the_curve_and_the_interval_widens():

@@ -157,7 +157,8 @@ def test_the_same_part_again_and_again_adds_no_sensor_driven_wear(
     assert np.ptp(inputs[..., ~from_sensors], axis=0).any()
     # Signals that stay flat while the tool ages are doubted, and the advice falls back on the count.
     assert wear[-1, -1] - wear[0, -1] < 25 and {e["quality"] for e in served[: len(cuts)]} == {"good"}
-    assert (served[-1]["state"], served[-1]["reasons"]) == ("replace", ["unfamiliar_signals"])
+    assert served[-1]["state"] == "replace"
+    assert served[-1]["reasons"] == ["unfamiliar_signals", "repeated_signals"]
     assert served[-1]["parts_left"] == served[-1]["passes_left"] // len(cuts)
 
 

@@ -87,6 +87,13 @@ class Victim:
         since = np.arange(len(self.life.cuts)) - self.at(0.3)
         return list(self.gained(np.where((since >= 0) & (since < passes), gain, 1.0)))
 
+    def frozen(self, share: float) -> list[Step]:
+        """From this share of the way, each operation's last pass comes again and again."""
+        cuts, at = self.life.cuts, self.at(share)
+        last = {cut.operation: cut.observation for cut in cuts[:at] if cut.observation}
+        stale = (replace(cut, observation=last.get(cut.operation, cut.observation)) for cut in cuts[at:])
+        return [*cuts[:at], *stale]
+
     def weak(self, row: int, gain: float) -> list[Step]:
         gains = np.where(np.arange(len(self.estimator.spec.sensing.channels)) == row, gain, 1.0)
         return list(self.gained(np.tile(gains, (len(self.life.cuts), 1))))
@@ -146,6 +153,7 @@ FAULTS: dict[str, Callable[[Victim], list[Step] | None]] = {
     "an unreported replacement, then a measurement": lambda v: v.measured(v.unreported(), 0.5),
     "feed override at 80% from mid-life": lambda v: v.overridden(80),
     "parts cut 10% lighter from mid-life": lambda v: v.stepping(0.9),
+    "the gateway sends old data again from mid-life": lambda v: v.frozen(0.5),
     "three passes cut 20% heavier": lambda v: v.heavier(1.2, 3),
 }
 WEAK = "one channel at 0.5 throughout"

@@ -30,7 +30,7 @@ from edgewear_train.models.catalog import find_recipe
 from edgewear_train.models.gaps import filled, vouch_for_all_of_life
 from edgewear_train.models.lifetimes import typical_life, whole_lengths
 from edgewear_train.recipe import Options, Reader, Recipe, TrainingLife
-from edgewear_train.scores import score, try_out
+from edgewear_train.scores import mean, score, try_out
 
 MOST_NAMED = 4
 
@@ -156,6 +156,7 @@ def fit(task: Task, lives: list[ObservedLife] | Material, promise: bool = True) 
         scores.passes_left_mae if task.dataset.run_to_failure else None,
         scores.late_share,
         scores.life_used_share,
+        mean(np.concatenate([trial.wear_um for trial in trials])),
     )
     return replace(whole, spec=msgspec.structs.replace(whole.spec, promise=promised))
 

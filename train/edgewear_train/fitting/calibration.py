@@ -12,7 +12,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from edgewear.estimator.curve import Curve
-from edgewear.estimator.tracker import Belief, Noise, Track, Tracker
+from edgewear.estimator.noise import MID_LIFE, OLDEST, Noise
+from edgewear.estimator.tracker import Belief, Track, Tracker
 from edgewear_train.models.lifetimes import passes_to_limit, tool_curves, typical_life, wear_curve
 from edgewear_train.recipe import TrainingLife
 
@@ -26,16 +27,17 @@ TRUST: Usual = (1.0, 1)
 FOLLOW: Usual = (0.7, 2)  # of the trust
 DRIFT: Usual = (1.0, 2)  # of the error
 PACE: Usual = (0.3, 2)
-MARGIN: Usual = (1.0, 10)
+HASTE: Usual = (1.1, 2)
+MOST_HASTE = 1.3
+GROWTH: Usual = (0.0, 0.5)  # its weight is that of a deviation of 1
 BY_CHANCE = 0.05  # how often pure noise may be taken for a trend
 CLEAR_TREND = 0.4  # a correlation with age that must not have gone unseen
 FEW = 3  # tools
 UNTRIED = 2.0  # times the usual error, where no tool could be held out
 MOST_TRUST = 1.1  # a regression reads too near the mean, but not by more than this
-LEARNING = (
-    3.0  # the squared error falls as 1 + LEARNING / tools, and the folds have fewer tools than the model
-)
+LEARNING = 3.0  # the squared error falls as 1 + LEARNING / tools, and a fold has fewer tools than the model
 LAG = 0.25  # of a life: over which the drift is found
+PER_TOOL = 3.0  # independent errors that one life shows
 LEAST_GATE = 4.0
 FULL_VOTE = 4  # labels: a tool with fewer counts for less
 
@@ -91,7 +93,7 @@ class HeldOut:
         tracker, track, path = replace(self.tracker, noise=noise, tracked=True), Track(), []
         for age, reading in zip(self.ages, self.read, strict=True):
             tracker.step(track, age, reading)
-            path.append((tracker.root(track.smooth or 0.0), tracker.root(track.least)))
+            path.append((tracker.root(track.smooth or 0.0), tracker.level(track)))
         smooth, believed = np.transpose(path)
         return smooth, believed
 
@@ -108,7 +110,8 @@ def calibrate(plain: Tracker, held: list[HeldOut], learnt_from: float, counting:
     usual_error = ERROR[0] * math.sqrt(plain.floor / FLOOR or 1.0)
     if not held:
         error = UNTRIED * usual_error
-        return Noise(error / 4, error, LEAST_GATE, TRUST[0], FOLLOW[0], error, error, PACE[0])
+        untried = Noise(error / 4, error, LEAST_GATE, TRUST[0], FOLLOW[0], error, error, PACE[0])
+        return replace(untried, haste=HASTE[0], evidence=1 + ERROR[1])
 
     apart = [each.roots(np.array(each.read)) - each.usual for each in held]
     bends = np.concatenate([np.diff(each, 2) for each in apart])
@@ -124,27 +127,42 @@ def calibrate(plain: Tracker, held: list[HeldOut], learnt_from: float, counting:
     trust = 0.0 if counting else max(trust, 1 - 1 / max(poor, 1.0) ** 2)
     fewer = math.sqrt((1 + LEARNING / len(held)) / (1 + LEARNING / learnt_from))
     errors = [fewer * (y - trust * x) for x, y in zip(smooth, real, strict=True)]
-    noise = replace(noise, trust=trust, error=_deviation(errors, (usual_error, ERROR[1])))
-
+    noise = replace(noise, trust=trust)
     believed = [each.follow(noise)[1] for each in held]
-    read, worn = zip(*map(_changes, held, smooth, real, believed), strict=True)
-    follow = _slope(list(read), list(worn), (FOLLOW[0] * trust, FOLLOW[1]))
-    drifts = [y - follow * x for x, y in zip(read, worn, strict=True)]
+    progress = list(map(_progress, held, believed))
+    noise = replace(noise, growth=_growth(errors, progress, usual_error))
+    grown = list(map(noise.grown, progress))
+    error = _deviation([each / by for each, by in zip(errors, grown, strict=True)], (usual_error, ERROR[1]))
+
+    by_curve, read, worn = zip(*map(_changes, held, smooth, believed, grown), strict=True)
+    x, y = ([each - usual for each, usual in zip(rises, by_curve, strict=True)] for rises in (read, worn))
+    noise = replace(noise, follow=_slope(x, y, (FOLLOW[0] * trust, FOLLOW[1])))
+    foreseen = list(map(noise.rise, by_curve, read))
+    haste = _slope(foreseen, list(worn), HASTE, MOST_HASTE)
+    drifts = [y - haste * x for x, y in zip(foreseen, worn, strict=True)]
     limits = np.nanquantile(np.concatenate([each.truth for each in held]), np.linspace(0.5, 0.95, 8))
-    shortfalls = [
-        fewer * _shortfalls(*each, limits) / noise.error for each in zip(held, believed, strict=True)
-    ]
     return replace(
         noise,
         gate=_gate(noise, plain.life, held, apart, smooth),
-        follow=follow,
-        drift=_deviation(drifts, (DRIFT[0] * noise.error, DRIFT[1])),
+        error=error,
+        haste=haste,
+        drift=_deviation(drifts, (DRIFT[0] * error, DRIFT[1])),
         pace=_deviation([_upper(_overestimates(each, limits)) for each in held], PACE) * bool(plain.floor),
-        unexplained=min(_deviation(errors, (0, 1e-9)) / (fewer * _deviation(real, (1e-9, 1e-9))), 1.0),
-        margin=_deviation(list(map(_upper, shortfalls)), MARGIN, full_vote=1)
-        if len(held) >= MARGIN[1]
-        else 1.0,
+        evidence=sum(bool(np.isfinite(each).any()) for each in errors) + ERROR[1],
     )
+
+
+def _progress(held: HeldOut, believed: np.ndarray) -> np.ndarray:
+    return held.tracker.progress(held.life.numbers, believed - held.tracker.usual(0)).clip(0, OLDEST)
+
+
+def _growth(errors: list[np.ndarray], progress: list[np.ndarray], usual_error: float) -> float:
+    """How fast the log of the error grows through a life: each rate, weighed by how well it fits."""
+    rates, (values, weights) = np.linspace(-1, 3, 17), _weighed(errors)
+    logs, votes = np.outer(rates, np.concatenate(progress) - MID_LIFE), weights.sum() + ERROR[1]
+    sizes = math.sqrt(math.pi / 2) * np.abs(values / np.exp(logs)) @ weights + ERROR[1] * usual_error
+    fits = -PER_TOOL * (logs @ weights + votes * np.log(sizes)) - GROWTH[1] * (rates - GROWTH[0]) ** 2
+    return float(np.average(rates, weights=np.exp(fits - fits.max())))
 
 
 def is_trendless(lives: list[TrainingLife]) -> bool:
@@ -176,23 +194,20 @@ def _gate(
 
 
 def _changes(
-    held: HeldOut, x: np.ndarray, y: np.ndarray, believed: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """How far each moved between labels about `LAG` apart, scaled as a random walk to one life."""
-    known = ~np.isnan(y)
+    held: HeldOut, smooth: np.ndarray, believed: np.ndarray, grown: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Between labels about `LAG` apart, the rise by the stretched curve, by the readings and in truth.
+
+    Each is scaled as a random walk, to one life at the error of mid-life.
+    """
+    known = np.flatnonzero(~np.isnan(held.truth))
     lives = held.tracker.progress(held.life.numbers, believed)[known]
     later = np.searchsorted(lives, lives + LAG)
     first, later = np.flatnonzero(later < len(lives)), later[later < len(lives)]
-    scale = np.sqrt(lives[later] - lives[first])
-    return (x[known][later] - x[known][first]) / scale, (y[known][later] - y[known][first]) / scale
-
-
-def _shortfalls(held: HeldOut, believed: np.ndarray, limits: np.ndarray) -> np.ndarray:
-    """How far the believed root was under each limit's, on the last pass that was in time."""
-    at = np.searchsorted(held.ages, [due for _, due in held.due(limits)], "right") - 1
-    reached = [limit for limit, _ in held.due(limits)]
-    slack = [held.tracker.overshoot(limit) * (not held.life.length) for limit in reached]
-    return held.roots(np.array(reached)) + slack - believed[at]
+    a, b, usual, truth = known[first], known[later], held.usual, held.roots(held.truth)
+    scale, read = np.sqrt(lives[later] - lives[first]) * grown[b], smooth + usual
+    by_curve = (usual[b] - usual[a]) * truth[a] / usual[a]
+    return by_curve / scale, (read[b] - read[a]) / scale, (truth[b] - truth[a]) / scale
 
 
 def _overestimates(held: HeldOut, limits: np.ndarray) -> np.ndarray:
@@ -228,9 +243,9 @@ def _deviation(tools: list[np.ndarray], usual: Usual, full_vote: int = FULL_VOTE
     return float((total + usual[1] * usual[0]) / (weights.sum() + usual[1]))
 
 
-def _slope(xs: list[np.ndarray], ys: list[np.ndarray], usual: Usual) -> float:
+def _slope(xs: list[np.ndarray], ys: list[np.ndarray], usual: Usual, most: float = MOST_TRUST) -> float:
     """Through the origin. The worse the line fits, the more the usual slope counts."""
     x, (y, weights) = np.concatenate(xs), _weighed(ys)
     xx, xy = weights @ x**2 + 1e-18, weights @ (x * y)
     pull = usual[1] * (weights @ (y - xy / xx * x) ** 2 + 1e-12) / max(weights.sum(), 1e-3)
-    return float(np.clip((xy + pull * usual[0]) / (xx + pull), 0, MOST_TRUST))
+    return float(np.clip((xy + pull * usual[0]) / (xx + pull), 0, most))

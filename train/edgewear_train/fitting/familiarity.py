@@ -18,6 +18,7 @@ from edgewear_train.recipe import TrainingLife
 
 FLAT = -600  # a log strength below this is an exact zero
 QUIET_SHARE = 0.05
+BYSTANDER = 0.4  # of the best channel's correlation with wear
 
 
 def rough_screen(sensing: Sensing, lives: list[ObservedLife]) -> Screen | None:
@@ -56,9 +57,26 @@ def learn_screen(rough: Screen, sensing: Sensing, lives: list[TrainingLife]) -> 
         lengths=(min(lengths), max(lengths)) if lengths else None,
         often_dead=often(np.isnan(marks[:, 0]), np.where(is_own, 0.01, 0.5)),
         often_clipped=often(np.array([clipped(each) for each in seen])),
+        bystanders=_bystanders(sensing, lives),
         operations=tuple(sorted(operations)) if operations != {""} else (),
         conditions=Conditions.learn([cut.conditions for cut in cuts]),
     )
+
+
+def _bystanders(sensing: Sensing, lives: list[TrainingLife]) -> tuple[str, ...]:
+    """The channels of which no feature moved with wear, within each tool and operation."""
+    moves, wear = [], []
+    for life in lives:
+        features = np.abs([cut.observation.features for cut in life.cuts if cut.observation])
+        logs = np.log(np.where((features > 0) & ~life.dead[:, :, None], features, np.nan))
+        operations, known = np.array([cut.operation or "" for cut in life.cuts]), np.isfinite(life.target)
+        for rows in (known & (operations == each) for each in np.unique(operations[known])):
+            middle = np.nansum(logs[rows], axis=0) / np.isfinite(logs[rows]).sum(axis=0).clip(1)
+            moves.append(np.nan_to_num(logs[rows] - middle))
+            wear.append(life.target[rows] - life.target[rows].mean())
+    x, y = np.concatenate(moves).T, np.concatenate(wear)
+    telling = (np.abs(x @ y) / np.sqrt((x**2).sum(axis=-1) + 1e-9)).max(axis=0)
+    return tuple(np.array(sensing.channels)[telling < BYSTANDER * telling.max()].tolist())
 
 
 def listed(values: np.ndarray) -> list[list[float | None]]:

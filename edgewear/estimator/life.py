@@ -1,0 +1,47 @@
+"""All that the estimator remembers of one tool's life."""
+
+import msgspec
+
+from edgewear.estimator.advice import graver
+from edgewear.estimator.age import Age
+from edgewear.estimator.course import Watch
+from edgewear.estimator.encoders.base import Memory
+from edgewear.estimator.estimate import Estimate, State
+from edgewear.estimator.load.work import Work
+from edgewear.estimator.quality import worst
+from edgewear.estimator.tracker import Track
+
+
+class LifeState(msgspec.Struct):
+    age: Age
+    track: Track = msgspec.field(default_factory=Track)
+    state: State = "ok"
+    life_used: float = 0.0
+    limit: tuple[float | None, float] | None = None  # and risk, under which those two were reached
+    reasons: tuple[str, ...] = ()  # to doubt the last step
+    model: str = ""  # which wrote the track
+    run_to_failure: bool = False  # as that model was
+    layout: int = 0  # what the two memories are about
+    watch: Watch = msgspec.field(default_factory=Watch)
+    memory: Memory = msgspec.field(default_factory=Memory)
+    work: Work = msgspec.field(default_factory=Work)
+    old: "LifeState | None" = None  # the last tool's, followed for as long as this may really be that tool
+
+    @property
+    def may_be_old(self) -> bool:
+        """Its first pass went on from the last tool's, and no measurement has shown it to be new."""
+        return bool(self.old and self.watch.recent)
+
+
+def as_old(new: Estimate, old: Estimate) -> Estimate:
+    """The new tool's estimate, made no more hopeful than that of the tool which it may still be."""
+    sooner = min(new, old, key=lambda each: each.passes_left or 0)
+    for name in ("passes_left", "passes_left_low", "life_used", "cutting_left_s", "measure_now"):
+        setattr(new, name, getattr(sooner, name))
+    new.wear_high_um = new.wear_high_um and max(new.wear_high_um, old.wear_high_um or 0.0)
+    new.state, new.reasons = (
+        graver(new.state, old.state, "warning"),
+        (*new.reasons, "possible_false_replacement"),
+    )
+    new.quality = worst(new.reasons)
+    return new
