@@ -34,6 +34,7 @@ class Scorecard(msgspec.Struct):
     checks: dict[str, tuple[float, bool | None]] = {}
     # By life, and then by key: the absolute error in um, had that tool not been measured before.
     unaided: dict[str, dict[str, float]] = {}
+    wears: dict[str, float] = {}  # by key, the lesser of the estimate and the measurement
 
     def record(
         self, key: str, estimate: Estimate, measured_um: float, unaided_um: float | None = None
@@ -44,7 +45,9 @@ class Scorecard(msgspec.Struct):
         low, high = estimate.wear_low_um, estimate.wear_high_um
         held = None if low is None or high is None else low <= measured_um <= high
         self.checks[key] = (abs(estimate.wear_um - measured_um), held)
+        self.wears[key] = min(estimate.wear_um, measured_um)
         _keep_newest(self.checks, WINDOW)
+        _keep_newest(self.wears, WINDOW)
         if unaided_um is not None:
             life = self.unaided.setdefault(f"{estimate.machine}/{estimate.tool}/{estimate.life}", {})
             life[key] = round(abs(unaided_um - measured_um), 2)
@@ -53,6 +56,7 @@ class Scorecard(msgspec.Struct):
 
     def forget(self, key: str) -> bool:
         """The measurement was undone. Returns whether it was on this card."""
+        self.wears.pop(key, None)
         found = [self.checks.pop(key, None), *(life.pop(key, None) for life in self.unaided.values())]
         return any(each is not None for each in found)
 
@@ -67,11 +71,18 @@ class Scorecard(msgspec.Struct):
             round(statistics.fmean(hits), 3) if hits else None,
             promise.mae_um,
             promise.coverage,
-            _error_drifted(errors, promise.mae_um)
+            _error_drifted(self._as_in_mid_life(promise.wear_um), promise.mae_um)
             or _lives_drifted(lives, promise.mae_um)
             or _coverage_drifted(hits, promise.coverage),
             round(statistics.median(lives), 1) if lives else None,
         )
+
+    def _as_in_mid_life(self, usual_um: float | None) -> list[float]:
+        """Errors grow with wear. The promise is for whole lives, and a shop may measure only worn tools."""
+        return [
+            error / max(self.wears.get(key, 0.0) / (usual_um or math.inf), 1.0)
+            for key, (error, _) in self.checks.items()
+        ]
 
 
 def _keep_newest(kept: dict, most: int) -> None:

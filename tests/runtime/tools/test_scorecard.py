@@ -34,6 +34,12 @@ def test_error_or_coverage_alone_asks_for_retraining():
     assert not scored([40, 45, -38, 50, 42]).score(Promise()).retrain
 
 
+def test_a_tool_measured_only_when_worn_is_allowed_a_larger_error():
+    card, young = scored([17, -16, 18, 16, -17], half_width=100), msgspec.structs.replace(PROMISE, wear_um=50)
+    assert card.score(PROMISE).retrain and not card.score(young).retrain
+    assert scored([40, 45, -38, 50, 42], half_width=100).score(young).retrain
+
+
 def test_one_mistyped_measurement_raises_no_alarm_and_can_be_undone():
     card = scored([5, -4, 6, 3, -7])
     before = card.score(PROMISE)
