@@ -81,10 +81,11 @@ def test_a_replacement_is_ok_and_changes_no_later_estimate(estimator, passes):
         (lambda x: 10 * x, "unfamiliar_signals"),
     ],
 )
-def test_a_faulty_channel_degrades_and_widens(estimator, passes, change, reason):
+def test_a_faulty_channel_degrades_and_a_doubt_widens(estimator, passes, change, reason):
     estimates = follow(estimator, changed(passes, 0, change))
     assert all(reason in estimate.reasons and estimate.quality == "degraded" for estimate in estimates)
-    assert width(estimates) > width(follow(estimator, passes))
+    counts = not reason.startswith("clipped")
+    assert (width(estimates) > 1.5 * width(follow(estimator, passes))) == counts
 
 
 @pytest.mark.parametrize("gain", [0.6, 1.7])
