@@ -38,6 +38,7 @@ class Message:
     again: bool = False  # the broker says that it may have sent this before
     receipt: Receipt | None = None  # if it came through the broker's queue
     after: int = 0  # the link's `in_order` when it came
+    losses: int = 0  # how often the broker had lost events by then
     after_loss: bool = False  # earlier messages of this machine were dropped
 
 

@@ -113,7 +113,7 @@ class Link:
         self.spoke_5 = client.protocol == MQTTv5
         self.sender.heed(properties)
         least_window = min(getattr(properties, "ReceiveMaximum", 1), USUAL_WINDOW)
-        self.receipts = receipts = Receipts(self.client.send, least_window, self.receipts.skipped)
+        self.receipts = receipts = Receipts(self.client.send, least_window, self.receipts)
         self.client.on_ping, self.client.on_pong = receipts.ping, receipts.answered
         self.sessions_lost += not flags.session_present
         for batch in batches(self.obsolete):

@@ -5,7 +5,8 @@ many it allows. But only an acknowledgement lets a queued message go. So acknowl
 pings, and what they release arrives between the two answers, however far behind the reader is.
 
 Mosquitto also drops packets that pile up for a slow reader, and sends those of QoS 1 again only on the next
-connection. It numbers them in order, so a number that is skipped is a reason to connect again.
+connection. It numbers them in order, so a number that is skipped is a reason to connect again. If it does not
+come then, the broker's queue was full, and it is lost.
 """
 
 import math
@@ -19,6 +20,7 @@ from edgewear_runtime.mqtt.broker import KEEPALIVE_S
 
 MOST_IN_FLIGHT = 5000  # asked of a broker that speaks MQTT 5
 MOST_IDS = 65_535
+ORDERLY = 20  # numbers in a row, after which a broker is known to count
 SETTLE_S = 0.5  # to store and acknowledge what came before a skipped number
 PINGREQ, PUBACK = b"\xc0\x00", b"\x40\x02"
 
@@ -35,14 +37,18 @@ class Receipt:
 
 
 class Receipts:
-    def __init__(self, send: Callable[[bytes], object], least_window: int, owed: int | None = None) -> None:
-        """`owed` is the number that the last connection skipped."""
+    def __init__(
+        self, send: Callable[[bytes], object], least_window: int, before: "Receipts | None" = None
+    ) -> None:
+        """`before` is of the last connection."""
         self.send, self.lock, self.closed = send, threading.Lock(), False
         self.waiting: deque[Receipt] = deque()
         self.pings: deque[int] = deque()  # not yet answered: how many acknowledgements follow each
         self.in_flight, self.widest = 0, least_window  # as the broker saw it, at this point of the stream
         self.releasing = False
-        self.owed = owed  # until it comes, this may be a broker that numbers in no order
+        self.owed: int | None = before.skipped if before else None  # if not `orderly`, it may never come
+        self.orderly: int = before.orderly if before else 0  # numbers that came in a row
+        self.losses: int = before.losses if before else 0  # skipped numbers that never came
         self.last = 0
         self.skipped: int | None = None
         self.give_up_at = math.inf
@@ -52,10 +58,13 @@ class Receipts:
         skips = self.last and 1 < (mid - self.last) % MOST_IDS < MOST_IDS / 2
         if again and mid == self.owed:
             self.owed = None
+        elif self.owed and self.orderly >= ORDERLY and (mid - self.owed) % MOST_IDS < MOST_IDS / 2:
+            self.owed, self.losses = None, self.losses + 1
         elif skips and not (self.owed or self.skipped):
             self.skipped, self.give_up_at = self.last % MOST_IDS + 1, time.monotonic() + SETTLE_S
         if self.skipped:
             return None
+        self.orderly = self.orderly + 1 if mid == self.last + 1 else self.orderly * (not self.last)
         self.last, self.in_flight = mid, self.in_flight + 1
         self.widest = max(self.widest, self.in_flight)
         self.waiting.append(receipt := Receipt(mid, self.in_flight, again or self.releasing))

@@ -88,12 +88,18 @@ class Assembler:
             earliest = earliest or self.position
         mark = Mark(event, event.sample or 0, since=now, earliest=earliest, in_order=in_order)
         self.state.held.append(mark)
+        self.state.announced |= event.type in ("pass", "pass_start")
         self.changed = True
         self._admit(now)
 
     def away(self, events_kept: bool = True) -> None:
         """The service was not listening, so the next gap in the samples is not the gateway's doing."""
         self.listening, self.events_kept = False, events_kept and self.events_kept
+        if self.state.announced and not (events_kept or self.stream.started):  # no gap will show them
+            self.miss_passes()
+
+    def miss_passes(self) -> None:
+        self.state.unseen.count, self.changed = self.state.unseen.count + 1, True
 
     def ready(self, now: float) -> list[Step]:
         """Finished passes, events about tools and refusals, in order."""
@@ -254,7 +260,7 @@ class Assembler:
         state, stream = self.state, self.stream
         self.steps.append(Refusal("unpaired_event", f"pass_end {end.event.id!r} has no pass_start"))
         if end.lone and end.sample - (state.cut_until or stream.whole_from or 0) > state.unseen.shortest / 2:
-            state.unseen.count += 1
+            self.miss_passes()
             state.cut_until = max(min(end.sample, stream.newest), state.cut_until)
 
     def _whole(self, mark: Mark) -> None:

@@ -27,6 +27,7 @@ class Progress(Runs):
     values: dict[str, str | bool] = field(default_factory=dict)  # the last heard, so that a repeat is no edge
     program: Program = field(default_factory=Program)
     unseen: Outages = field(default_factory=Outages)
+    announced: bool = False  # its passes come as events
     unacknowledged: list[int] = field(default_factory=list)  # checksums of tags that may come again
 
     @property

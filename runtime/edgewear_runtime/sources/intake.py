@@ -179,10 +179,9 @@ class Intake:
             routes = self.shared.get(route.pattern) or [route]
             done = _after(len(routes), done) if done and len(routes) > 1 else done
             arrived, after = message.timestamp, self.link.in_order if self.link else 0
+            told = (message.dup, receipt, after, self.link.receipts.losses if self.link else 0)
             for each in routes:
-                self.inbox.put(
-                    Message(each, payload, arrived, message.retain, done, message.dup, receipt, after)
-                )
+                self.inbox.put(Message(each, payload, arrived, message.retain, done, *told))
         except (Refusal, UnicodeError) as error:
             self.turned_away[getattr(error, "kind", "bad_name")] += 1
             if receipt:
@@ -243,6 +242,8 @@ class Intake:
         if link and (message.after_loss or station.connection != link.connections):
             station.was_away(station.sessions_lost == link.sessions_lost, message.after_loss)
             station.connection, station.sessions_lost = link.connections, link.sessions_lost
+        if message.losses > station.losses:
+            station.lost_events(message.losses)
         if message.after > station.after:
             station.stand(message.after)
         return station

@@ -55,7 +55,7 @@ class Station:
         self.notices: deque[Message] = deque()  # these wait for the events that came before them
         # Its passes are announced at QoS 0, so the broker does not keep them through an outage.
         self.fleeting = bool(store.fact("fleeting", name))
-        self.connection = self.sessions_lost = 0
+        self.connection = self.sessions_lost = self.losses = 0
         self.unsaved = False  # tags have come since the last save
         self.after, self.stood_at = 0, self.assembler.position
         self.unqueued = False  # its last tags or `pass` did not come through the broker's queue
@@ -72,6 +72,12 @@ class Station:
             dropped or not (session_kept and self.controller.state.queued)
         ):
             self.controller.uses.away()
+
+    def lost_events(self, losses: int) -> None:
+        """The broker has thrown some of its queue away, and does not say whose."""
+        self.losses = losses
+        if self.assembler.state.announced or self.controller.state.queued:
+            self.assembler.miss_passes()
 
     def add_event(self, event: Event, message: Message, now: float) -> None:
         digest = hashlib.blake2b(msgspec.json.encode(event, order="sorted"), digest_size=8).digest()

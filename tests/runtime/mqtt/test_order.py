@@ -126,6 +126,45 @@ def test_events_that_the_broker_drops_with_the_frames_are_fetched_again(configur
         assert [each["pass"] for each in listener.passes(3)] == [1, 2, 3]
 
 
+@pytest.mark.skipif(not rig.MOSQUITTO, reason="Mosquitto is not installed")
+@pytest.mark.parametrize(("cut", "counted"), [(45, 45), (70, 50)])
+def test_passes_beyond_the_brokers_queue_leave_the_age_in_doubt(configure, tmp_path, cut, counted):
+    with (
+        rig.Mosquitto(tmp_path, "allow_anonymous true\nmax_queued_messages 50") as broker,
+        rig.listening(broker.url) as listener,
+    ):
+        mill, config = rig.Mill(listener.client, ()), configure(url=broker.url, bundle=None)
+        with rig.running(first := Service(config)):
+            mill.event("tool_replaced")
+            rig.wait_until(lambda: listener.estimates and not first.intake.link.receipts.in_flight)
+        for _ in range(cut):
+            mill.event("pass", values={"load": 1}).wait_for_publish()
+        with rig.running(serving := Service(config)):
+            rig.wait_until(lambda: serving.passes == counted and not serving.intake.link.receipts.in_flight)
+            mill.event("pass", id="last", values={"load": 1})
+            rig.wait_until(lambda: serving.crib.newest["mill", "default"].number > counted)
+        last = serving.crib.newest["mill", "default"]
+        assert (last.number, "age_in_doubt" in last.reasons) == (counted + 1, cut > counted)
+
+
+def test_a_lost_session_leaves_the_age_in_doubt_where_no_samples_show_the_gap(service, mosquitto, listener):
+    mill = rig.Mill(listener.client, ())
+    with rig.running(first := service(bundle=None)):
+        mill.event("tool_replaced")
+        mill.event("pass", values={"load": 1})
+        assert "age_in_doubt" not in listener.passes(1)[0]["reasons"]
+    with Broker(mosquitto.url).session(client_id=f"edgewear-{first.intake.instance}"):
+        pass  # a clean session takes its place
+    with rig.running(service(bundle=None)):
+        mill.event("pass", values={"load": 1})
+        rig.wait_until(lambda: listener.estimates[-1]["pass"] == 2)
+        assert "age_in_doubt" in listener.estimates[-1]["reasons"]
+        mill.event("tool_replaced")
+        mill.event("pass", values={"load": 1})
+        rig.wait_until(lambda: (listener.estimates[-1]["life"], listener.estimates[-1]["pass"]) == (2, 1))
+        assert "age_in_doubt" not in listener.estimates[-1]["reasons"]
+
+
 def test_a_session_of_mqtt_3_carries_on(service, mosquitto, listener, mill):
     """As the first release left it."""
     serving, subscribed = service(), threading.Event()

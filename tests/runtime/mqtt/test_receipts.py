@@ -45,6 +45,6 @@ def test_just_what_the_broker_held_back_is_taken_for_held(window, acts):
 def test_a_skipped_number_is_waited_for_once():
     first = Receipts(print, 1)
     assert [bool(first.take(mid, False)) for mid in (65_534, 65_535, 1, 1, 3, 4)] == [True] * 4 + [False] * 2
-    unordered, dropping = (Receipts(print, 1, first.skipped) for _ in range(2))
+    unordered, dropping = (Receipts(print, 1, first) for _ in range(2))
     assert all(unordered.take(mid, True) for mid in (3, 4, 9))
     assert [bool(dropping.take(mid, True)) for mid in (2, 3, 4, 9)] == [True] * 3 + [False]
