@@ -13,10 +13,12 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 
+from edgewear.errors import InputError
 from edgewear.estimator.advice import Advice, graver
 from edgewear.estimator.age import Age, is_new
 from edgewear.estimator.course import Verdict, Watch, amplified
 from edgewear.estimator.encoders.base import Memory
+from edgewear.estimator.encoders.start import START_PASSES
 from edgewear.estimator.estimate import Cause, Estimate
 from edgewear.estimator.life import LifeState, as_old
 from edgewear.estimator.load.work import Work
@@ -41,9 +43,13 @@ DOUBTS = {
     "repeated_signals",
 }
 BLIND_PASSES = 3  # so too after this many with no usable signals
-COPIED = 0.15  # of a typical life: exact copies of a pass that go on for so long are stale data
+MOST_COPIES = 8  # in a row, or a sixth of a short life: more exact copies of passes are stale data
 
 OVERDUE = "Most tools are due by now, but its signals show far less wear. Check it and its sensors."
+
+
+def _packed(conditions: list[float]) -> bytes:
+    return np.round(conditions, 1).tobytes()
 
 
 class Estimator:
@@ -67,8 +73,8 @@ class Estimator:
         `after` is the state of the tool that came out. With it, a replacement that never happened is noticed.
         """
         life = LifeState(Age(passes, age_known), model=self.model_id, run_to_failure=self.spec.run_to_failure)
-        before = after if after is None or after.watch.recent else after.old  # if replaced again, uncut
-        if before and before.layout == self.layout:
+        before = after.old if after and after.old else after  # that tool may never have come out
+        if before:
             life.old = deepcopy(msgspec.structs.replace(before, work=Work(), old=None))
         return life
 
@@ -96,15 +102,16 @@ class Estimator:
         self._adopt(life)
         tracker, age, track = self.spec.tracker, life.age, life.track
         reasons, showed, marks = self.spec.screen.first_look(self.spec.sensing, cut)
-        if life.old and marks is not None and not life.may_be_old:
-            life.old = life.old if self._carries_on(life.old, cut, marks) else None
+        if life.old and marks is not None and (not life.may_be_old or age.passes < START_PASSES):
+            life.may_be_old = self._carries_on(life.old, cut, marks, life.may_be_old)
+            life.old = life.old if life.may_be_old else None
         before = age.passes
         age.advance(cut.number, showed)
         age.place(cut.part, cut.per_part)
         if age.known and track.head:
             track.head, track.smooth = 0.0, None
         wear, suspect = (None, False) if marks is None else self._read(life, cut, marks, reasons)
-        if tracker.step(track, age.cuts, wear, suspect, life.watch.spell(age)):
+        if tracker.step(track, age.cuts, wear, suspect, life.watch.spell(age, tracker.life)):
             reasons.append("outlier_pass")
         if tracker.is_unsteady(track):
             reasons.append("unfamiliar_signals")
@@ -120,14 +127,16 @@ class Estimator:
 
         Unless it is confirmed, a likely slip raises `Implausible`, and leaves `life` as it was.
         """
+        if not 0 <= wear_um < math.inf:
+            raise InputError(f"a measured wear is a number of um from 0 up, not {wear_um:g}")
         if not (confirm or self.spec.run_to_failure):
             self._question(deepcopy(life), wear_um)
         self._adopt(life)
         life.age.in_doubt = False
         if not self.spec.run_to_failure:
             tracker, watch = self.spec.tracker, life.watch
-            if life.old and (not life.may_be_old or self._is_young(life.old, life.age.cuts, wear_um)):
-                life.old = None
+            if life.old and life.may_be_old and self._is_young(life.old, life.age.cuts, wear_um):
+                life.old, life.may_be_old = None, False
             if watch.renewed is not None and self._is_young(life, life.age.cuts - watch.renewed, wear_um):
                 life.age.air += watch.renewed
                 life.track, life.memory.conditions = Track(), b""
@@ -152,7 +161,7 @@ class Estimator:
         """The wear that a usable pass reads, and whether it should wait for the next. Adds to `reasons`."""
         assert cut.observation
         spec, age, track, dead = self.spec, life.age, life.track, np.isnan(marks[0])
-        life.memory.age_known = age.known
+        life.memory.age_known, life.given = age.known, _packed(spec.screen.conditions.vector(cut.conditions))
         if not life.watch.recent:
             life.memory.from_new = age.known and is_new(age.cuts, spec.tracker.life)
         operation, verdict = self._watch(life, cut, marks, reasons)
@@ -181,7 +190,8 @@ class Estimator:
         if not spec.screen.operations:
             operation = spec.course.operation(watch, operation, marks[0], feed)
         starting = operation not in watch.starts.settled
-        verdict, start = spec.course.follow(watch, marks, operation, feed, life.age, from_new)
+        spell = watch.spell(life.age, spec.tracker.life)
+        verdict, start = spec.course.follow(watch, marks, operation, feed, life.age.cuts, from_new, spell)
         if from_new and starting and (passes := watch.starts.count(operation, marks.size)):
             given = spec.screen.conditions.vector(cut.conditions)
             is_odd = spec.newness.is_odd(spec.course, start, operation, passes, given)
@@ -189,7 +199,7 @@ class Estimator:
         reasons += ["unfamiliar_signals"] * (verdict.shifted or watch.sagging or operation in watch.odd)
         reasons += ["outlier_pass"] * verdict.outlier
         reasons += ["possible_unreported_replacement"] * (watch.renewed is not None)
-        reasons += ["repeated_signals"] * (watch.copies >= max(BLIND_PASSES, COPIED * spec.tracker.life))
+        reasons += ["repeated_signals"] * (watch.copies >= min(max(spec.tracker.life / 6, 3), MOST_COPIES))
         return operation, verdict
 
     def _question(self, life: LifeState, wear_um: float) -> None:
@@ -215,12 +225,13 @@ class Estimator:
 
         return question(wear_um, tracker.wear(beliefs[0].root), surprise, self.limit_um or math.inf)
 
-    def _carries_on(self, old: LifeState, cut: Cut, marks: np.ndarray) -> bool:
-        screen = self.spec.screen
+    def _carries_on(self, old: LifeState, cut: Cut, marks: np.ndarray, so_far: bool) -> bool:
+        screen, given = self.spec.screen, self.spec.screen.conditions.vector(cut.conditions)
+        if old.layout != self.layout or _packed(given) != old.given:  # another cut proves nothing
+            return so_far
         operation = (cut.operation or "") if screen.operations else ""
-        return self.spec.course.carries_on(
-            old.watch, marks[0], operation, screen.conditions.feed(cut.conditions)
-        )
+        feed = screen.conditions.feed(cut.conditions)
+        return self.spec.course.carries_on(old.watch, marks[0], operation, feed, so_far)
 
     def _is_young(self, life: LifeState, age: int, wear_um: float) -> bool:
         """Whether a measurement fits a usual tool of this age better than it does `life`."""
@@ -239,7 +250,6 @@ class Estimator:
         if life.layout != self.layout:
             life.layout, life.watch, life.memory = self.layout, Watch(), Memory()
             life.work.trend.operations.clear()
-            life.old = life.old if life.old and life.old.layout == self.layout else None
         if life.run_to_failure != self.spec.run_to_failure:
             life.run_to_failure, life.track = self.spec.run_to_failure, Track(age=life.age.cuts)
         if life.model != self.model_id:

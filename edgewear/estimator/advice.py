@@ -19,6 +19,7 @@ LOW_RISK = 0.05  # that fewer than `passes_left_low` are left
 DOUBTED = 2.0  # times the usual width of the interval, while the signals are in doubt
 LAGGING = 2.25  # times the spread of tools' readings about the curve
 COUNTING = 0.5  # with less trust in its readings than this, a model mostly counts passes
+UNSURE = "Most of its life is probably left, but the model is too unsure. Measure it, or train on more tools."
 ORDER: tuple[State, ...] = ("unknown", "ok", "warning", "replace")
 
 
@@ -70,10 +71,12 @@ class Advice:
     def give(self, estimate: Estimate, track: Track, in_doubt: bool, age: Age) -> None:
         """Fill in the wear, the life left and the state."""
         tracker, limit = self.tracker, self.limit_um or 1.0
-        # Where not even a new tool would finish a part, the tool has to be changed within one.
-        needed, per_part = (age.needed, age.per_part) if age.per_part <= self._new_tool_spare else (1, 1)
+        # A new tool would do no better than one in its first part, and may not finish a part at all.
+        by_parts = age.per_part <= min(self._new_tool_spare, track.age + track.head)
+        needed, per_part = (age.needed, age.per_part) if by_parts else (1, 1)
         plain, (whole, asking, measured, lowest) = tracker.believe(track), self._deviations
-        deviations, apart = (measured, 0.0) if track.measured else (whole, tracker.lag(track))
+        held = tracker.held(track)
+        deviations, apart = whole + held * (measured - whole), (1 - held) * tracker.lag(track)
         belief = plain._replace(deviation=tracker.noise.wary(plain.deviation, apart))
         left, counted = tracker.passes_to(limit, belief), math.inf
         quantiles = (
@@ -105,6 +108,8 @@ class Advice:
         near = self._spare(expected) < needed + max(int(LEAD * belief.age), 1) + per_part - 1
         near &= left <= belief.age + per_part  # but not in the first half of a life
         estimate.state = "replace" if self._spare(safe) < needed else "warning" if near else "ok"
+        if estimate.state == "replace" and estimate.measure_now and left > 2 * belief.age and not in_doubt:
+            estimate.note = UNSURE
 
     def is_overdue(self, track: Track) -> bool:
         """Near the usual count on unusually hopeful readings: a rare tool, or a failing sensor."""

@@ -5,6 +5,7 @@ load, so it is taken out of the signals before a model reads them.
 """
 
 import math
+import zlib
 from dataclasses import replace
 from statistics import fmean
 from typing import NamedTuple
@@ -31,6 +32,8 @@ LEAST_FEED = 0.03  # as a log: a smaller change of the override cannot be told f
 NOTABLE = math.log(1.15)  # a smaller step is taken out with no doubt raised
 SAME_TOOL, CLEARLY = 3.0, 2.0  # in a channel's usual changes from pass to pass: see `carries_on`
 STOPPED = math.log(0.4)  # after a step down to this, the tool may be broken and only rubbing
+SPELL_SHARE = 0.04  # of a life: a spell may last this long, where that is more than `SPELL` parts
+MOST_SEEN = 8
 RENEWED, RENEWED_PASSES = 0.25, 3  # of its rise: signals that fall back to this for so long read as new
 
 
@@ -71,7 +74,9 @@ class Watch(msgspec.Struct):
     peak: float = 0.0  # of those
     sagging: bool = False  # they have stayed flat, or fallen, while the tool aged
     renewed: int | None = None  # the age at which they fell back to new
-    copies: int = 0  # passes in a row that read exactly as the last of their operation did
+    swell: tuple[float, int] = (0.0, 0)  # a large but ordinary step up, and the passes left for it to end
+    seen: list[int] = []  # checksums of the last few passes
+    copies: int = 0  # passes in a row that were among those
 
     @property
     def is_alarming(self) -> bool:
@@ -79,9 +84,15 @@ class Watch(msgspec.Struct):
         least, most = sorted((self.shift, self.shift - self.vouched))
         return least > NOTABLE or most < STOPPED
 
-    def spell(self, age: Age) -> int:
+    def spell(self, age: Age, life: float) -> int:
         """The most passes that a spell of heavier cutting lasts."""
-        return SPELL * max(age.per_part, len(self.recent))
+        return max(SPELL * max(age.per_part, len(self.recent)), round(SPELL_SHARE * life))
+
+    def note(self, marks: np.ndarray) -> None:
+        """Count exact copies. A coarse value may well repeat, but not the shape of a waveform."""
+        checksum = zlib.crc32(marks.tobytes())
+        self.copies = self.copies + 1 if checksum in self.seen and np.isfinite(marks[1]).any() else 0
+        self.seen = [*self.seen[1 - MOST_SEEN :], checksum]
 
     def renew(self) -> None:
         """The lasting step was a new tool, not a change of gain."""
@@ -134,19 +145,29 @@ class Course(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             watch.strayed.add(given)
         return given if again else ""
 
-    def carries_on(self, old: Watch, strength: np.ndarray, operation: str, feed: float) -> bool:
-        """Whether a first pass is as near the old tool's last as its next would be, and unlike its start."""
+    def carries_on(self, old: Watch, strength: np.ndarray, operation: str, feed: float, so_far: bool) -> bool:
+        """Whether a first pass is as near the old tool's last as its next would be, and unlike its start.
+
+        A first pass is often odd. If it seemed to carry on `so_far`, the next need only be no more like new.
+        """
         if operation not in old.recent or operation not in old.starts.settled:
-            return False
+            return so_far
         new = np.frombuffer(old.starts.settled[operation])[: len(strength)]
         last = np.frombuffer(old.recent[operation].strength) + old.shift
         apart = np.abs(strength - old.feed_power * feed - [new, last]) * np.sqrt(self.weights)
         from_new, from_last = np.nan_to_num(apart).mean(axis=1)
         is_clear = from_new - from_last > max(from_last, CLEARLY / math.sqrt(len(strength)))
-        return bool(from_last < SAME_TOOL and is_clear)
+        return bool(from_last <= from_new if so_far else from_last < SAME_TOOL and is_clear)
 
     def follow(
-        self, watch: Watch, marks: np.ndarray, operation: str, feed: float, age: Age, from_new: bool
+        self,
+        watch: Watch,
+        marks: np.ndarray,
+        operation: str,
+        feed: float,
+        age: int,
+        from_new: bool,
+        spell: int,
     ) -> tuple[Verdict, np.ndarray]:
         """Take in the signature of the next usable pass. Also returns that of its operation when new."""
         if (
@@ -156,34 +177,34 @@ class Course(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             watch.feed_power = min(max(step / feed, 0.0), 2 * KIENZLE)
         watch.feed, watch.shifted = feed, watch.shifted + 1
         strength = marks[0] - watch.feed_power * feed
-        last = watch.recent.get(operation)
-        is_copy = last and last.strength == (strength - watch.shift).tobytes() and np.isfinite(marks[1]).any()
-        watch.copies = watch.copies + 1 if is_copy else 0
-        outlier = self._take_step(watch, operation, strength)
+        watch.note(marks)
+        outlier = self._take_step(watch, operation, strength, spell)
         start = watch.starts.add(np.concatenate([strength - watch.shift, *marks[1:]]), operation)
         if operation in watch.recent:
             watch.recent[operation].rise = self.shared(strength - start[: len(strength)]) - max(
                 watch.shift, 0.0
             )
-            self._take_rise(watch, age.cuts)
+            self._take_rise(watch, age)
 
         fresh = watch.shift - watch.vouched
-        lasting = watch.shifted > watch.spell(age)
+        lasting = watch.shifted > spell
         gain = watch.vouched + (0.0 if fresh > 0 and lasting else fresh)
         watch.sagging = max(watch.rises[-2:], default=math.inf) - min(watch.shift, 0.0) < self.least.at(
-            age.cuts * from_new
+            age * from_new
         )
         shifted = min(abs(fresh), abs(watch.shift)) > max(NOTABLE, -self.steps[0])
         return Verdict(gain + watch.feed_power * feed, outlier, shifted), start
 
-    def _take_step(self, watch: Watch, operation: str, strength: np.ndarray) -> bool:
+    def _take_step(self, watch: Watch, operation: str, strength: np.ndarray, spell: int) -> bool:
         """A step that the next pass repeats is lasting. Returns whether this pass is, so far, alone."""
-        trail = []
+        trail, (swell, left) = [], watch.swell
+        watch.swell = (swell, left - 1) if left else (0.0, 0)
         if recent := watch.recent.get(operation):
             step, stray = self._step(watch, operation, strength), watch.stray
             if abs(step - stray) < min(abs(step), abs(stray)):
                 if recent.trail or operation in watch.starts.settled:  # one pass is too little to step from
-                    self._shift(watch, (stray + step - self.growth) / 2 + recent.above)
+                    size = (stray + step - self.growth) / 2
+                    self._shift(watch, min(size + swell, 0.0) if size < 0 < swell else size + recent.above)
             elif step * stray <= 0 and not self._is_ordinary(
                 watch, operation, step
             ):  # else they are moving on
@@ -191,6 +212,7 @@ class Course(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
                 return True
             else:
                 trail = [step + each for each in [0.0, *recent.trail][:SPELL]]
+                watch.swell = (step, spell) if step > -self.steps[0] else watch.swell
         watch.stray = 0.0
         if recent or len(watch.recent) < MOST_OPERATIONS:
             watch.recent[operation] = Recent((strength - watch.shift).tobytes(), trail)
@@ -219,7 +241,9 @@ class Course(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def _is_ordinary(self, watch: Watch, operation: str, step: float) -> bool:
         """Against any of the last few passes: the end of a dip, or of a heavy spell, is no step."""
         down, up = self.steps if operation in watch.starts.settled else self.first_steps
-        return any(down <= step + each <= up for each in [0.0, *watch.recent[operation].trail])
+        return any(
+            down <= step + each <= up for each in [0.0, watch.swell[0], *watch.recent[operation].trail]
+        )
 
 
 class Newness(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -11,6 +11,8 @@ from edgewear.estimator.load.work import Work
 from edgewear.estimator.quality import worst
 from edgewear.estimator.tracker import Track
 
+UNCHANGED = "This advice is for the old tool. If it is still in, undo the replacement. If not, measure."
+
 
 class LifeState(msgspec.Struct):
     age: Age
@@ -26,22 +28,21 @@ class LifeState(msgspec.Struct):
     memory: Memory = msgspec.field(default_factory=Memory)
     work: Work = msgspec.field(default_factory=Work)
     old: "LifeState | None" = None  # the last tool's, followed for as long as this may really be that tool
-
-    @property
-    def may_be_old(self) -> bool:
-        """Its first pass went on from the last tool's, and no measurement has shown it to be new."""
-        return bool(self.old and self.watch.recent)
+    may_be_old: bool = False  # its first pass went on from that tool's, and no measurement has shown it new
+    given: bytes = b""  # the conditions of the last pass, roughly
 
 
 def as_old(new: Estimate, old: Estimate) -> Estimate:
     """The new tool's estimate, made no more hopeful than that of the tool which it may still be."""
     sooner = min(new, old, key=lambda each: each.passes_left or 0)
-    for name in ("passes_left", "passes_left_low", "life_used", "cutting_left_s", "measure_now"):
+    for name in ("passes_left", "passes_left_low", "life_used", "cutting_left_s"):
         setattr(new, name, getattr(sooner, name))
     new.wear_high_um = new.wear_high_um and max(new.wear_high_um, old.wear_high_um or 0.0)
     new.state, new.reasons = (
         graver(new.state, old.state, "warning"),
         (*new.reasons, "possible_false_replacement"),
     )
+    new.measure_now = None if new.measure_now is None else new.cause != "measurement"
+    new.note = UNCHANGED
     new.quality = worst(new.reasons)
     return new

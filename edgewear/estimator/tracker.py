@@ -3,7 +3,7 @@
 The tracker works on the root of wear, where a young tool's errors are about as large as an old one's. A
 Kalman filter follows how far the readings lie from the training tools' curve. The wear is the curve plus the
 trusted share of that. What remains is the tool's own error, which only a measurement reveals: the wear then
-goes on from the measurement, at the pace that it showed. docs/method.md has the reasons.
+goes on from the measurement, and keeps that offset. docs/method.md has the reasons.
 
 Without wear labels, wear stands for the share of life used, and the limit is 1.
 """
@@ -19,6 +19,7 @@ from edgewear.estimator.noise import COVERED, OLDEST, Amount, Noise
 MEASURING = 0.015  # the standard deviation of a measurement, as a share of its root
 LEAST_ERROR = 0.04  # of a worn tool's root: a measurement is not questioned for less
 MOST_LEFT = 1e9  # passes: a flat curve or a far limit must not overflow a 32-bit tag
+RUN_IN = 0.3  # of a life: a measurement before this partly fades, within as long again
 SUDDEN = 2.0  # deviations by which the readings outrun the curve in a surge
 SPELL = 4  # parts: heavier cutting that lasts longer than this may be a chipped edge, and is read as wear
 
@@ -136,13 +137,22 @@ class Tracker(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         """Of the wear's root, if it is believed to be `root` so many passes from now."""
         noise, age = self.noise, track.age + track.head
         grown = noise.grown(min(max(self.progress(age + later, root - self.usual(0)), 0.0), OLDEST))
+        variance = (grown * noise.error) ** 2
         if anchor := track.measured:
             lives = self.progress(track.age + later - anchor.age, max(root - self.root(anchor.wear), 0.0))
-            variance = (grown * noise.drift) ** 2 * lives + (MEASURING * root * self.tracked) ** 2
-        else:
-            variance = (grown * noise.error) ** 2
+            since = min((grown * noise.drift) ** 2 * lives, 2 * variance)  # as if its offset said nothing
+            since += (MEASURING * root * self.tracked) ** 2
+            variance += self.held(track, later) * (since - variance)
         unseen = self.tracked * (noise.trust * noise.spread) ** 2 * track.blind / self.life
         return math.sqrt(variance + unseen)
+
+    def held(self, track: Track, later: float = 0.0) -> float:
+        """How far the last measurement still counts. One of a nearly new tool says little of the rest."""
+        if not (anchor := track.measured) or not self.tracked:
+            return float(anchor is not None)
+        reach = self.curve.age_at(anchor.wear) if self.floor else 0.0
+        lasting = min(max(anchor.age + track.head, reach) / (RUN_IN * self.life), 1.0)
+        return max(lasting, 1 - (track.age + later - anchor.age) / (RUN_IN * self.life))
 
     def surprise(self, belief: Belief, wear: float) -> float:
         """Deviations between a measurement and the belief, were that no surer than an unmeasured tool's."""
@@ -221,8 +231,13 @@ class Tracker(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         """The root of the wear by the present readings, though it were less than before."""
         usual, noise = self.usual(track.age + track.head), self.noise
         apart = 0.0 if track.smooth is None else self.root(track.smooth) - usual
+        unaided = usual + noise.trust * apart
         if not (anchor := track.measured):
-            return usual + noise.trust * apart
+            return unaided
         then, found = self.usual(anchor.age + track.head), self.root(anchor.wear)
         read = usual + apart - self.root(anchor.smooth)
-        return found + noise.rise((usual - then) * found / max(then, found / 4), read)
+        onward = found + noise.rise((usual - then) * found / max(then, found / 4), read)
+        # At first the curve steadies the readings. In the long run only the offset from them remains.
+        offset = found - then - noise.trust * (self.root(anchor.smooth) - then)
+        recent = math.exp((anchor.age - track.age) / (RUN_IN * self.life))
+        return unaided + self.held(track) * (offset + recent * (onward - unaided - offset))

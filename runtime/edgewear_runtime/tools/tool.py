@@ -104,6 +104,8 @@ class Tool:
         ways = {entry.sensing_id for entry in life} - {""}
         if not (whole and all(self.model.reads(way, self.history.sensing) for way in ways)):
             return before
+        if decode_life(before.state).old:  # reading it afresh would forget that this may be the last tool
+            return before
         for last, entry in zip([None, *life], life, strict=False):
             self._run(last, entry, confirm=True)
         return msgspec.structs.replace(before, state=life[-1].state)

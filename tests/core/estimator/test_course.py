@@ -1,5 +1,6 @@
 """Steps, overrides, flat signals and slips, on a simulated spindle load that rises 24% over a life."""
 
+import math
 from copy import deepcopy
 from dataclasses import replace
 
@@ -14,7 +15,7 @@ from edgewear.estimator import Estimator, Implausible
 from edgewear.estimator.measurements import question
 from edgewear.estimator.stored import decode_life
 from edgewear.estimator.tracker import Track
-from edgewear_train.evaluation.faults import Victim
+from edgewear_train.evaluation.faults import Measured, Victim
 from edgewear_train.fitting import fit, plan
 from edgewear_train.recipe import Options
 from edgewear_train.scores import due_at
@@ -102,6 +103,33 @@ def test_a_replacement_that_never_happened_is_noticed_and_a_real_one_is_not_doub
     assert called(stayed) == called(clean) and stayed[-1].wear_high_um >= clean[-1].wear_high_um
     assert "ok" not in {each.state for each in stayed[-17:]}
     assert tool.play([*tool.life.cuts, None, *tool.life.cuts]) == tool.play(tool.clean())
+
+
+def test_a_new_tool_whose_first_pass_happens_to_read_as_the_old_one_is_soon_believed(tool):
+    odd = replace(tool.life.cuts[42], number=1)
+    estimates = tool.play([*tool.life.cuts[:42], None, odd, *tool.life.cuts[1:]])
+    assert ["possible_false_replacement" in each.reasons for each in estimates[:3]] == [True, False, False]
+    assert estimates[10].state == "ok"
+
+
+@pytest.mark.parametrize("slip", [None, Measured(0.0)])
+def test_the_old_tool_is_followed_through_a_second_replacement_or_a_zero_for_the_new_one(tool, slip):
+    steps = [step and replace(step, number=None) for step in tool.not_replaced(0.7)]
+    life, place = tool.estimator.new_life(), steps.index(None) + (1 if slip else 4)
+    for step in [*steps[:place], slip, *steps[place:]]:
+        if isinstance(step, Measured):
+            tool.estimator.after_measurement(life, step.um, confirm=True)
+        elif step is None:
+            life = tool.estimator.new_life(after=life)
+        else:
+            last = tool.estimator.after_pass(life, step)
+    assert (last.state, last.measure_now) == ("replace", True) and "old tool" in last.note
+
+
+@pytest.mark.parametrize("wear_um", [math.nan, math.inf, -1])
+def test_a_measurement_must_be_a_number(tool, wear_um):
+    with pytest.raises(InputError, match="a measured wear"):
+        tool.estimator.after_measurement(tool.estimator.new_life(), wear_um, confirm=True)
 
 
 @pytest.mark.parametrize(("um", "is_old"), [(150, True), (55, False)])

@@ -187,8 +187,9 @@ def test_training_encodes_a_life_as_serving_does(simulated, monkeypatch):
     assert [life.from_new for life in fitted] == [False, True, True] and fitted[1].numbers[4] == 5
 
 
-def test_a_gateway_that_sends_one_pass_again_and_again_is_doubted(estimator, passes):
-    stale = follow(estimator, [*passes[:12], *[passes[11]] * 12])
+@pytest.mark.parametrize("old", [(11, 11), (10, 11)])
+def test_a_gateway_that_sends_old_passes_again_and_again_is_doubted(estimator, passes, old):
+    stale = follow(estimator, [*passes[:12], *[passes[each] for each in old] * 6])
     doubted = ["repeated_signals" in each.reasons for each in stale]
     assert not any(doubted[:15]) and all(doubted[17:]) and stale[-1].state == "replace"
 

@@ -116,6 +116,20 @@ def test_a_measurement_teaches_the_offset_and_the_pace_for_the_rest_of_life(offs
     assert (later[-1].wear_um - 180) / offset > 1.2
 
 
+@pytest.mark.parametrize("wear_um", [0.0, 56.0])
+def test_what_a_new_tool_measured_does_not_decide_its_life(wear_um):
+    TRACKER.measure(track := Track(), wear_um)
+    measured, plain = follow(on_curve(1, 110), track), follow(on_curve(1, 110))
+    assert measured[0].wear_um == pytest.approx(wear_um, abs=5)
+    assert -8 <= first("replace", measured) - first("replace", plain) <= 0
+
+
+def test_long_after_a_measurement_the_readings_lead_and_not_the_curve():
+    follow([50 + age / 2 for age in range(1, 41)], track := Track())
+    TRACKER.measure(track, 70.0)
+    assert follow([50 + age / 2 for age in range(41, 161)], track)[-1].wear_um == pytest.approx(130, abs=2)
+
+
 @pytest.mark.parametrize("risk", [0.02, 0.1, 0.3])
 def test_replace_is_late_as_often_as_the_risk_says(risk):
     """The readings follow the curve, and each tool's true root is off by an error of its own."""
@@ -144,6 +158,11 @@ def test_replace_shows_before_a_part_that_the_tool_may_not_finish():
         states.append(advice(track, age=age))
     assert first("replace", states) == 75 < first("replace", follow(on_curve(1, 100)))
     assert first("warning", states) <= 50
+
+
+def test_a_tool_in_its_first_part_is_not_replaced_for_a_part_that_a_new_one_might_not_finish_either():
+    follow(on_curve(1, 2, more=12), track := Track())
+    assert advice(track, age=Age(2, part=0, of_part=2, per_part=70)).state == "ok"
 
 
 def test_parts_longer_than_a_life_are_not_waited_for():
