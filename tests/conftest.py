@@ -10,7 +10,9 @@ import rig
 from edgewear.cli import main
 from edgewear.dataset import load_dataset
 from edgewear.dataset.simulate import simulate_dataset
+from edgewear_runtime.mqtt import link
 
+link.SILENT_S = 15  # a stalled test must not be taken for a broker that knows no MQTT 5
 os.environ["EDGEWEAR_CACHE"] = "off"
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ.setdefault("EDGEWEAR_WORKERS", "1")  # pytest already runs a process on each core

@@ -19,6 +19,7 @@ from edgewear_runtime.mqtt.receipts import MOST_IN_FLIGHT, Receipt, Receipts
 from edgewear_runtime.mqtt.receiver import Receiver
 
 RETRY_S = 5.0  # for subscriptions that the broker refused
+SILENT_S = 2.0  # a broker that leaves a first call in MQTT 5 unanswered for this long knows only 3.1.1
 NEVER = 0xFFFF_FFFF  # as the seconds after which a session expires
 NOT_UNDERSTOOD = range(0x80, 0x85)  # reasons to refuse a connection that MQTT 3.1.1 may get round
 USUAL_WINDOW = 20  # no broker is taken to send fewer at once than this, or than it says it can receive
@@ -27,6 +28,8 @@ log = logging.getLogger("edgewear")
 
 class Link:
     """Its callbacks run on paho's thread, so they only take note and hand over."""
+
+    may_try_5_again = True  # once, if it fell back and the publisher then shows that it need not have
 
     def __init__(
         self,
@@ -62,8 +65,14 @@ class Link:
 
     def overhear(self, topic: str, hear: Callable[[MQTTMessage], None]) -> None:
         """Also subscribe to this filter, at QoS 0. Its messages go to `hear` alone."""
+
+        def heard(client: Client, _: Any, message: MQTTMessage) -> None:
+            if message.qos and (receipt := self.receipts.take(message.mid, message.dup)):
+                receipt.sign()  # aedes sends what it retains at the QoS that it was published with
+            hear(message)
+
         self.subscriptions[topic] = 0
-        self.client.message_callback_add(topic, lambda _, __, heard: hear(heard))
+        self.client.message_callback_add(topic, heard)
 
     def start(self) -> None:
         wanted = Properties(PacketTypes.CONNECT)
@@ -87,12 +96,18 @@ class Link:
         if self.subscriber.refused and time.monotonic() > self.retry_at:
             self.retry_at = time.monotonic() + RETRY_S
             self.subscriber.ask(self.subscriber.refused)
+        if self.publisher and self.publisher.accepted and not self.spoke_5 and self.may_try_5_again:
+            self.may_try_5_again, self.trouble = False, "speaks MQTT 5 after all"
+            self.client.hang_up()
         if self.publisher and self.publisher.refused_on != self.connections:
             return self.publisher.open(self.connections)
         return self.sender if self.trusted else None
 
     def acknowledge(self) -> None:
         self.receipts.acknowledge()
+        calls_in_5 = self.client.protocol == MQTTv5 and not (self.answered or self.spoke_5)
+        if calls_in_5 and time.monotonic() > self.pace.tried_at + SILENT_S:
+            self.client.hang_up()
         if time.monotonic() > self.receipts.give_up_at:  # it has dropped something that it owes
             self.receipts.close()
             self.client.hang_up()
@@ -122,13 +137,13 @@ class Link:
 
     def _subscribed(self) -> None:
         if not self.ready:
-            log.info("connected to %s", self.broker.url)
+            log.info("connected to %s%s", self.broker.url, "" if self.spoke_5 else ", by MQTT 3.1.1")
             self.connections, self.pace.failures = self.connections + 1, 0
             self.ready, self.trouble, self.retry_at = True, None, time.monotonic() + RETRY_S
         self.on_change()
 
     def _disconnected(self, client: Client, *_: Any) -> None:
-        """A broker that knows no MQTT 5 says so, or just hangs up."""
+        """A broker that knows no MQTT 5 says so, hangs up or stays silent."""
         refuses_5 = client.protocol == MQTTv5 and not (self.answered or self.spoke_5)
         self.version = MQTTv311 if refuses_5 else MQTTv5
         why = "dropped events, so it is asked again" if self.receipts.skipped else "closed the connection"

@@ -60,7 +60,7 @@ class Relay:
 
     def __init__(self, port, knows_5=True):
         self.port, self.knows_5, self.shut, self.hangs_up = port, knows_5, None, False
-        self.connects, self.requests = [], []
+        self.connects, self.requests, self.ignores = [], [], 0  # so many connections get no answer
         self.server = socket.create_server(("127.0.0.1", 0))
         self.url = f"mqtt://127.0.0.1:{self.server.getsockname()[1]}"
 
@@ -87,6 +87,9 @@ class Relay:
                 if (kind := head[0] >> 4) == CONNECT:
                     self.connects.append((body[6], time.monotonic()))
                     asked["head"] = 3 if body[6] == 5 else 2  # a packet's id, and that it has no properties
+                    if self.ignores:
+                        self.ignores -= 1
+                        continue
                     if body[6] == 5 and self.knows_5 is not True:
                         source.sendall(self.knows_5)
                         break
@@ -201,3 +204,16 @@ def test_a_broker_that_hangs_up_is_not_called_twice_in_a_second(mosquitto, confi
         service.stop()
         thread.join()
     assert all(at - began >= count for count, (_, at) in enumerate(relay.connects))
+
+
+def test_a_silent_broker_is_called_by_mqtt_3_and_by_5_again_once_it_proves_to_speak_that(
+    mosquitto, configure, monkeypatch
+):
+    monkeypatch.setattr("edgewear_runtime.mqtt.link.SILENT_S", 2)
+    monkeypatch.setattr("edgewear_runtime.mqtt.link.KEEPALIVE_S", 3600)  # so that this cannot end the wait
+    with Relay(mosquitto.port).open() as relay:
+        relay.ignores = 1
+        with rig.running(serving := Service(configure(url=relay.url))):
+            monkeypatch.setattr("edgewear_runtime.mqtt.link.SILENT_S", 3600)
+            rig.wait_until(lambda: serving.intake.link.spoke_5 and serving.intake.link.ready)
+    assert [version for version, _ in relay.connects[:2]] == [5, 4]

@@ -24,6 +24,7 @@ def window(request, monkeypatch):
         monkeypatch.setattr(link, "MOST_IN_FLIGHT", 20)
     elif request.param == "3.1.1":
         monkeypatch.setattr(Receiver, "speak", lambda *_: None)
+        monkeypatch.setattr(link.Link, "may_try_5_again", False)
     return request.param
 
 
