@@ -75,7 +75,7 @@ class Watch(msgspec.Struct):
     sagging: bool = False  # they have stayed flat, or fallen, while the tool aged
     renewed: int | None = None  # the age at which they fell back to new
     swell: tuple[float, int] = (0.0, 0)  # a large but ordinary step up, and the passes left for it to end
-    seen: list[int] = []  # checksums of the last few passes
+    seen: list[int] = []  # checksums of the last part's passes, and a few more
     copies: int = 0  # passes in a row that were among those
 
     @property
@@ -92,7 +92,7 @@ class Watch(msgspec.Struct):
         """Count exact copies. A coarse value may well repeat, but not the shape of a waveform."""
         checksum = zlib.crc32(marks.tobytes())
         self.copies = self.copies + 1 if checksum in self.seen and np.isfinite(marks[1]).any() else 0
-        self.seen = [*self.seen[1 - MOST_SEEN :], checksum]
+        self.seen = [*self.seen, checksum][-MOST_SEEN - len(self.recent) :]
 
     def renew(self) -> None:
         """The lasting step was a new tool, not a change of gain."""

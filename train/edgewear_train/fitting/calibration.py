@@ -22,7 +22,7 @@ Usual = tuple[float, float]  # a value, and for how many tools it counts
 
 FLOOR = 0.3  # of the mean wear
 MOST_REFITTED = 64  # folds times tools: with many tools, half of them fit about as well as all
-ERROR: Usual = (0.05, 1)  # of the root of the mean wear
+ERROR: Usual = (0.05, 1.0)  # of the root of the mean wear
 TRUST: Usual = (1.0, 1)
 FOLLOW: Usual = (0.7, 2)  # of the trust
 DRIFT: Usual = (1.0, 2)  # of the error
