@@ -74,7 +74,7 @@ class Estimator:
         """
         life = LifeState(Age(passes, age_known), model=self.model_id, run_to_failure=self.spec.run_to_failure)
         before = after.old if after and after.old else after  # that tool may never have come out
-        if before:
+        if before and not is_new(before.age.cuts, self.spec.tracker.life):  # or it reads like any new tool
             life.old = deepcopy(msgspec.structs.replace(before, work=Work(), old=None))
         return life
 

@@ -112,6 +112,13 @@ def test_a_new_tool_whose_first_pass_happens_to_read_as_the_old_one_is_soon_beli
     assert estimates[10].state == "ok"
 
 
+def test_a_tool_that_had_barely_cut_is_not_looked_for_in_the_next(tool):
+    assert [bool(tool.estimator.new_life(after=after(tool, passes)[0]).old) for passes in (5, 30)] == [
+        False,
+        True,
+    ]
+
+
 @pytest.mark.parametrize("slip", [None, Measured(0.0)])
 def test_the_old_tool_is_followed_through_a_second_replacement_or_a_zero_for_the_new_one(tool, slip):
     steps = [step and replace(step, number=None) for step in tool.not_replaced(0.7)]
