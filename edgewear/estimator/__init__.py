@@ -95,7 +95,7 @@ class Estimator:
         tracker, track = self.spec.tracker, life.track
         if self.spec.run_to_failure or life.model != self.model_id:
             return None
-        track = msgspec.structs.replace(track, measured=None, least=0.0) if track.measured else track
+        track = track.unmeasured() if track.measured else track
         return round(tracker.wear(tracker.level(track)), 2)
 
     def after_pass(self, life: LifeState, cut: Cut) -> Estimate:
@@ -209,10 +209,7 @@ class Estimator:
         if not life.age.known and track.smooth is None:
             return question(wear_um, None, lambda um: um / (self.limit_um or math.inf))
         tracker.step(track, life.age.cuts, None)
-        beliefs = [
-            tracker.believe(track),
-            tracker.believe(msgspec.structs.replace(track, measured=None, least=0.0)),
-        ]
+        beliefs = [tracker.believe(track), tracker.believe(track.unmeasured())]
         if life.old and life.may_be_old:
             beliefs.insert(0, tracker.believe(life.old.track))
         if life.may_be_old or self._has_doubt(life.reasons):

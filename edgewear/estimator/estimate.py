@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 
-from edgewear.estimator.quality import Quality
+from edgewear.estimator.quality import Quality, worst
 
 Cause = Literal["pass", "replacement", "measurement"]
 State = Literal["ok", "warning", "replace", "unknown"]
@@ -43,3 +43,7 @@ class Estimate(msgspec.Struct, kw_only=True, rename={"number": "pass"}):
     parts: int | None = None  # that this tool has cut in this life
     replaced_passes_ago: int | None = None  # where the load fell back to new: the `passes_ago` to confirm
     breakage_shows: bool | None = None  # the load is high and steady enough to raise `no_load` if it is lost
+
+    def add_reason(self, reason: str) -> None:
+        self.reasons += (reason,)
+        self.quality = worst(self.reasons)

@@ -8,7 +8,6 @@ from edgewear.estimator.course import Watch
 from edgewear.estimator.encoders.base import Memory
 from edgewear.estimator.estimate import Estimate, State
 from edgewear.estimator.load.work import Work
-from edgewear.estimator.quality import worst
 from edgewear.estimator.tracker import Track
 
 UNCHANGED = "This advice is for the old tool. If it is still in, undo the replacement. If not, measure."
@@ -38,11 +37,8 @@ def as_old(new: Estimate, old: Estimate) -> Estimate:
     for name in ("passes_left", "passes_left_low", "life_used", "cutting_left_s"):
         setattr(new, name, getattr(sooner, name))
     new.wear_high_um = new.wear_high_um and max(new.wear_high_um, old.wear_high_um or 0.0)
-    new.state, new.reasons = (
-        graver(new.state, old.state, "warning"),
-        (*new.reasons, "possible_false_replacement"),
-    )
+    new.state = graver(new.state, old.state, "warning")
     new.measure_now = None if new.measure_now is None else new.cause != "measurement"
     new.note = UNCHANGED
-    new.quality = worst(new.reasons)
+    new.add_reason("possible_false_replacement")
     return new

@@ -48,6 +48,10 @@ class Track(msgspec.Struct):
     surge: float = 0.0  # how far its root has lately outrun the curve
     surged: int = 0  # passes for which that has been more than a tool does by itself
 
+    def unmeasured(self) -> "Track":
+        """By the readings alone."""
+        return msgspec.structs.replace(self, measured=None, least=0.0)
+
 
 class Belief(NamedTuple):
     """A normal distribution over the root of wear."""

@@ -3,7 +3,6 @@
 import msgspec
 
 from edgewear.estimator.estimate import Estimate
-from edgewear.estimator.quality import worst
 from edgewear_runtime.state.store import Store
 from edgewear_runtime.tools.bundles import Bundles
 from edgewear_runtime.tools.scorecard import Score, Scorecard
@@ -36,8 +35,7 @@ class Scorecards:
             and score.retrain
             and "retrain_needed" not in estimate.reasons
         ):
-            estimate.reasons += ("retrain_needed",)
-            estimate.quality = worst(estimate.reasons)
+            estimate.add_reason("retrain_needed")
         return estimate
 
     def _save(self, model_id: str) -> None:

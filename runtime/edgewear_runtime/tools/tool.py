@@ -8,7 +8,6 @@ import msgspec
 
 from edgewear.estimator import Estimator, Implausible
 from edgewear.estimator.estimate import Cause, Estimate
-from edgewear.estimator.quality import worst
 from edgewear.estimator.stored import decode_life
 from edgewear.sensing import Cut
 from edgewear_runtime.errors import Refusal
@@ -133,8 +132,7 @@ class Tool:
             state = estimator.new_life(passes=count.passes, after=old)
             estimate = estimator.after_replacement(state)
             if count.in_doubt:
-                estimate.reasons += ("age_in_doubt",)
-                estimate.quality = worst(estimate.reasons)
+                estimate.add_reason("age_in_doubt")
         elif entry.cut:
             cut = self.model.readable(entry.cut, entry.sensing_id, self.history.sensing)
             reasons = cut.reasons + ("age_in_doubt",) * (count.in_doubt and count.known)
